@@ -1,0 +1,20 @@
+/* clock.h: time, in microseconds. */
+#ifndef POSTERN_LIB_CLOCK_H
+#define POSTERN_LIB_CLOCK_H
+
+#include "lib/base.h"
+
+typedef int64_t usec;
+
+#define MILLISECOND INT64_C(1000)
+#define SECOND (1000 * MILLISECOND)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+
+/* For durations and deadlines: it never steps, and is never 0. */
+usec clock_now(void);
+/* For records and certificates: since 1970, UTC. */
+usec clock_wall(void);
+
+#endif

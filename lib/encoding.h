@@ -1,0 +1,18 @@
+/* encoding.h: bytes as text, and back. */
+#ifndef POSTERN_LIB_ENCODING_H
+#define POSTERN_LIB_ENCODING_H
+
+#include "lib/buf.h"
+
+/* Each appends to `out`. A decoder that fails may have appended a part. */
+void hex_encode(struct buf *out, struct span bytes);
+MUST_USE bool hex_decode(struct buf *out, struct span text);
+void base64_encode(struct buf *out, struct span bytes);
+/* The standard alphabet; the padding may be left out. */
+MUST_USE bool base64_decode(struct buf *out, struct span text);
+/* A `%` without two hex digits after it stays as it is. */
+void percent_decode(struct buf *out, struct span text);
+
+bool utf8_is_valid(struct span bytes);
+
+#endif

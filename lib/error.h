@@ -1,0 +1,18 @@
+/* error.h: one sentence for a person, saying why a call failed. */
+#ifndef POSTERN_LIB_ERROR_H
+#define POSTERN_LIB_ERROR_H
+
+#include "lib/base.h"
+
+struct error {
+    char text[640];
+};
+
+/* Writes the sentence, cut to fit. Always false, so that `return fail(error, ...)` reads well.
+ * "%m" gives errno's text. */
+bool fail(struct error *error, const char *format, ...) PRINTF_LIKE(2);
+
+/* Prints "postern: SENTENCE" on stderr in one write, with control characters escaped. */
+void say(const char *format, ...) PRINTF_LIKE(1);
+
+#endif

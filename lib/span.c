@@ -1,0 +1,51 @@
+#include "lib/span.h"
+
+bool span_ends(struct span s, struct span suffix)
+{
+    return s.len >= suffix.len && span_equal(span_skip(s, s.len - suffix.len), suffix);
+}
+
+bool span_has(struct span s, char byte)
+{
+    return s.len > 0 && memchr(s.ptr, byte, s.len) != NULL;
+}
+
+bool span_contains(struct span s, struct span part)
+{
+    return part.len == 0 || (s.len > 0 && memmem(s.ptr, s.len, part.ptr, part.len) != NULL);
+}
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+struct span span_trim(struct span s)
+{
+    while (s.len > 0 && is_blank(s.ptr[0]))
+        s = span_skip(s, 1);
+    while (s.len > 0 && is_blank(s.ptr[s.len - 1]))
+        s.len--;
+    return s;
+}
+
+struct span span_cut(struct span *rest, char separator)
+{
+    const char *found = rest->len > 0 ? memchr(rest->ptr, separator, rest->len) : NULL;
+    struct span before = span_take(*rest, found != NULL ? (size_t)(found - rest->ptr) : rest->len);
+    *rest = span_skip(*rest, before.len + 1);
+    return before;
+}
+
+bool span_to_number(struct span digits, int64_t most, int64_t *number)
+{
+    int64_t value = 0;
+    for (size_t i = 0; i < digits.len; i++) {
+        int digit = digits.ptr[i] - '0';
+        if (digit < 0 || digit > 9 || digit > most || value > (most - digit) / 10)
+            return false;
+        value = value * 10 + digit;
+    }
+    *number = value;
+    return digits.len > 0;
+}

@@ -1,0 +1,43 @@
+/* log.h: the audit log as the running proxy sees it.
+ *
+ * The log owns the threads that touch files. Each loop has a port, through which it hands over
+ * records and bodies and hears that they are written; no call on a port blocks. A record that was
+ * handed over is never dropped: while the disk is full or stalled it waits, and the port reports
+ * the log unavailable so that no more traffic is taken on. */
+#ifndef POSTERN_AUDIT_LOG_H
+#define POSTERN_AUDIT_LOG_H
+
+#include "lib/buf.h"
+#include "lib/loop.h"
+#include "proxy/audit/options.h"
+
+struct audit_log;
+struct audit_port;
+
+/* Opens or starts the chain in STATE/audit/ and mends what a crash left. Borrows `options`. The
+ * caller holds the state directory's lock. */
+struct audit_log *audit_open(const char *state_dir, const struct audit_options *options,
+                             struct error *error);
+/* After every port is closed: writes a last checkpoint, syncs, and frees the log. It waits for a
+ * failing disk no longer than `options->timeout`, and then says what was lost. */
+MUST_USE bool audit_close(struct audit_log *log, struct error *error);
+
+/* Borrows `loop`; from then on the port belongs to the thread that runs it. */
+struct audit_port *audit_port_open(struct audit_log *log, struct loop *loop);
+/* Turns the port's loop until all that was handed over is written. False if the log is or becomes
+ * unavailable first. */
+bool audit_port_flush(struct audit_port *port);
+/* After every trail is finished: flushes and frees the port. The log no longer touches the loop. */
+void audit_port_close(struct audit_port *port);
+
+/* False from when a write fails, or has been waited on for `options->timeout`, until one works. */
+bool audit_is_available(const struct audit_port *port);
+
+/* A record that nothing waits for. Add fields to the result with lib/jw.h, then end it, with no
+ * other call on the port between. */
+struct buf *audit_event_begin(struct audit_port *port, const char *event);
+void audit_event_end(struct audit_port *port);
+/* Ends it with `policy_hash`, and with `policy` unless the current file has that policy already. */
+void audit_event_end_with_policy(struct audit_port *port, struct span policy_json);
+
+#endif

@@ -1,0 +1,122 @@
+/* trail.h: all that the log learns of one exchange: its request, both bodies, and how it ended.
+ *
+ * The owner tells the trail what happens and asks it what may leave. A trail belongs to its port's
+ * thread. Every pointer and span passed in is borrowed for that call only. */
+#ifndef POSTERN_AUDIT_TRAIL_H
+#define POSTERN_AUDIT_TRAIL_H
+
+#include "lib/url.h"
+#include "proxy/audit/log.h"
+#include "proxy/http/message.h"
+#include "proxy/http/reason.h"
+
+/* A body up to this size is written into its record; a longer one becomes a blob. */
+#define AUDIT_INLINE_MAX (16 * KIB)
+
+/* A session's share of the log: its name in records, its budget, and its bounded queue. Any
+ * thread may use it, and it lives on until its last trail is written. */
+struct audit_account;
+
+struct audit_account *audit_account_new(const char *session, const char *session_id,
+                                        int64_t budget);
+void audit_account_release(struct audit_account *account);
+/* What is left of the budget, which records and stored bodies spend. */
+int64_t audit_account_left(const struct audit_account *account);
+
+struct request_record {
+    const char *client; /* IP:PORT */
+    int64_t connection;
+    const char *protocol;
+    struct span method;    /* empty if unreadable */
+    const struct url *url; /* NULL if unreadable; then `target` is recorded, masked alike */
+    struct span target;
+    const struct http_fields *headers;  /* as received; this and the next two may be NULL */
+    const struct http_fields *stripped; /* only the names are recorded */
+    const struct http_fields *added;
+    const char *mode; /* of a CONNECT that is accepted; else NULL */
+    bool denied;
+    bool unenforced;
+    enum reason reason;
+    const char *detail; /* more on the reason, for a person; may be NULL */
+    const char *rule;   /* may be NULL */
+    int status;         /* 0 unless denied */
+    /* A response record will follow. False for what is denied and for an inspected CONNECT. */
+    bool opens;
+    enum audit_bodies bodies; /* for both directions, from now on */
+    bool is_tunnel;           /* there are no bodies to describe */
+    /* The request's body so far. The record takes it if it is whole and at most AUDIT_INLINE_MAX,
+     * and of a denied request it takes that much in any case. Otherwise this call does what
+     * trail_add_request_body() does. */
+    struct span body;
+    bool body_is_whole;
+};
+
+enum outcome {
+    OUTCOME_COMPLETE,
+    OUTCOME_REFUSED, /* by postern, after the request's record */
+    OUTCOME_ABORTED, /* by the client */
+    OUTCOME_FAILED,  /* upstream */
+    OUTCOME_CUT,     /* by postern, in mid-flight, or by a crash */
+};
+
+/* The connection to an origin. Empty strings are left out of the record. */
+struct upstream_record {
+    struct ip_text address, local;
+    const char *protocol;    /* may be NULL */
+    const char *tls_version; /* may be NULL */
+    char certificate_sha256[65];
+    bool reused;
+};
+
+/* Since the request's head arrived; 0 for a step that was not reached. */
+struct timings {
+    usec recorded, connected, first_byte, total;
+};
+
+struct response_record {
+    struct span method;
+    const struct url *url;
+    int status; /* what the client was told; 0 if nothing */
+    const struct http_fields *headers, *trailers, *request_trailers; /* each may be NULL */
+    const struct upstream_record *upstream;                          /* NULL if there was none */
+    bool request_is_whole, response_is_whole;
+    int64_t sent, received;
+    struct timings timings;
+    enum outcome outcome;
+    enum reason reason;
+    const char *detail; /* may be NULL */
+};
+
+struct trail;
+
+/* `account` is NULL for a client with no session. `changed` is deferred on the port's loop when
+ * the answer to one of the four questions below may have changed. */
+struct trail *trail_new(struct audit_port *port, struct audit_account *account,
+                        struct task *changed);
+/* Unique across nodes and restarts; at most 47 characters of [0-9a-z-]. */
+const char *trail_id(const struct trail *trail);
+
+/* At most once, before any body is added. The record takes the body even if that overdraws the
+ * budget: ask audit_account_left() first. */
+void trail_record_request(struct trail *trail, const struct request_record *request);
+/* False, with nothing taken, if storing the bytes would overdraw the account's budget. */
+MUST_USE bool trail_add_request_body(struct trail *trail, struct span bytes);
+/* Past `max_response` or the account's budget the bytes are only hashed. */
+void trail_add_response_body(struct trail *trail, struct span bytes);
+
+/* Whether the request's record is in the file, so that its head may leave. */
+bool trail_head_may_leave(const struct trail *trail);
+/* How many bytes of the request's body, from its start, may leave. */
+int64_t trail_body_may_leave(const struct trail *trail);
+/* Whether the session has as much waiting to be written as it may: record and add no more than is
+ * already in hand. Being told so asks for `changed` once there is room. */
+bool trail_is_congested(struct trail *trail);
+/* Whether something that this trail handed over or waits for could not be written in time. Then
+ * the exchange must end, with `audit_unavailable`. */
+bool trail_has_failed(const struct trail *trail);
+
+/* Gives up the trail, which writes `response` once the bodies are stored and then frees itself.
+ * `response` is NULL unless a request that `opens` was recorded. `changed` is not used again. */
+void trail_finish(struct trail *trail, const struct response_record *response);
+
+#endif

@@ -1,0 +1,90 @@
+/* config.h: a validated configuration. It never changes once loaded, so all threads share it. */
+#ifndef POSTERN_CONFIG_CONFIG_H
+#define POSTERN_CONFIG_CONFIG_H
+
+#include "lib/error.h"
+#include "lib/table.h"
+#include "proxy/policy/policy.h"
+#include "proxy/tls/ca.h"
+
+struct endpoints {
+    const struct endpoint *items;
+    size_t count;
+};
+
+struct ips {
+    const struct ip *items;
+    size_t count;
+};
+
+struct label {
+    const char *name, *value;
+};
+
+struct session_config {
+    const char *name;
+    const struct policy *policy;
+    const char *token; /* NULL if it is known by source alone */
+    const struct cidr *sources;
+    size_t source_count;
+    const struct label *labels;
+    size_t label_count;
+};
+
+struct timeouts {
+    usec head, connect, idle, keepalive, pool, drain;
+};
+
+#define WORKERS_MAX 64
+
+struct config {
+    struct arena *arena; /* holds all that follows */
+    const char *state_dir;
+    int workers; /* 0 for one on each core */
+    struct {
+        struct endpoints proxy;
+    } listen;
+    struct {
+        const char *proxy;   /* HOST:PORT, or NULL */
+        const char *ca_path; /* or NULL */
+    } advertise;
+    struct ca_options ca;
+    struct {
+        const char *ca_file;  /* or NULL */
+        struct table hosts;   /* a canonical name to its struct ips */
+        struct endpoints dns; /* none for the system's */
+    } upstream;
+    struct audit_options audit;
+    struct {
+        int64_t connections;
+        struct http_limits http;
+    } limits;
+    struct timeouts timeouts;
+    const struct session_config *sessions;
+    size_t session_count;
+    const char *const *warnings; /* each "FILE:LINE: SENTENCE" */
+    size_t warning_count;
+};
+
+/* Where a configuration comes from: a file, flags, or both. Any pointer may be NULL. */
+struct config_source {
+    const char *path;
+    const char *state_dir;    /* overrides the file's */
+    const char *listen;       /* overrides the file's listen.proxy */
+    const char *const *allow; /* rules for a session `default`, known by loopback sources */
+    size_t allow_count;
+    /* Reads no token_file or token_env, for commands that need no token and may run without them.
+     * Such a session's token is "", which matches nothing. */
+    bool without_tokens;
+};
+
+/* On failure the error starts with FILE:LINE, and gives the cause and the likely fix. */
+struct config *config_load(const struct config_source *source, struct error *error);
+void config_free(struct config *config);
+
+/* NULL if there is none. */
+const struct session_config *config_session(const struct config *config, const char *name);
+/* Appends the effective configuration as JSON, without secrets. */
+void config_describe(const struct config *config, struct buf *out);
+
+#endif

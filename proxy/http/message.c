@@ -1,0 +1,87 @@
+#include "proxy/http/message.h"
+
+struct http_head *http_head_new(void)
+{
+    struct arena *arena = arena_new();
+    struct http_head *head = arena_alloc(arena, 1, sizeof *head);
+    head->arena = arena;
+    head->version = HTTP_1_1;
+    return head;
+}
+
+void http_head_free(struct http_head *head)
+{
+    if (head != NULL)
+        arena_free(head->arena);
+}
+
+const char *http_version_name(enum http_version version)
+{
+    static const char *const names[] = {[HTTP_1_0] = "HTTP/1.0", [HTTP_1_1] = "HTTP/1.1"};
+    return names[version];
+}
+
+void http_fields_add(struct http_fields *fields, struct arena *arena, struct span name,
+                     struct span value)
+{
+    fields->items = arena_grow(arena, fields->items, fields->count, sizeof *fields->items);
+    fields->items[fields->count++] = (struct http_field){name, value};
+}
+
+const struct http_field *http_fields_find(const struct http_fields *fields, struct span name)
+{
+    for (size_t i = 0; i < fields->count; i++)
+        if (span_equal_nocase(fields->items[i].name, name))
+            return &fields->items[i];
+    return NULL;
+}
+
+size_t http_fields_count(const struct http_fields *fields, struct span name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < fields->count; i++)
+        count += span_equal_nocase(fields->items[i].name, name);
+    return count;
+}
+
+bool http_fields_list_has(const struct http_fields *fields, struct span name, struct span token)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        if (!span_equal_nocase(fields->items[i].name, name))
+            continue;
+        for (struct span rest = fields->items[i].value; rest.len > 0;)
+            if (span_equal_nocase(span_trim(span_cut(&rest, ',')), token))
+                return true;
+    }
+    return false;
+}
+
+bool http_is_token(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        char c = ascii_lower(text.ptr[i]);
+        bool is_alphanumeric = (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9');
+        if (!is_alphanumeric && !span_has(SPAN("!#$%&'*+-.^_`|~"), c))
+            return false;
+    }
+    return text.len > 0;
+}
+
+bool http_is_field_value(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        uint8_t byte = (uint8_t)text.ptr[i];
+        if ((byte < 0x20 && byte != '\t') || byte == 0x7f)
+            return false;
+    }
+    return true;
+}
+
+bool http_method_is_idempotent(struct span method)
+{
+    static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"};
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        if (span_equal(method, span_of(methods[i])))
+            return true;
+    return false;
+}

@@ -1,0 +1,81 @@
+/* reason.h: every reason for which postern refuses or ends a request. One table feeds the enum,
+ * the name in replies and records, the status, and the sentence that says what would change it. */
+#ifndef POSTERN_HTTP_REASON_H
+#define POSTERN_HTTP_REASON_H
+
+/* X(constant, name, status, RFC 9209 error type, what happened and what would change it) */
+// clang-format off
+#define REASONS(X) \
+    X(MALFORMED_REQUEST, "malformed_request", 400, "http_request_error", \
+      "the request is malformed or could be read in two ways; send plain, well-formed HTTP") \
+    X(AMBIGUOUS_PATH, "ambiguous_path", 400, "http_request_error", \
+      "the origin could read this path as another one; send it without dot segments, doubled " \
+      "or encoded slashes, backslashes or ;parameters") \
+    X(HOST_NOT_ALLOWED, "host_not_allowed", 403, "http_request_denied", \
+      "no rule allows this host; the operator can add it to the session's allow list") \
+    X(PORT_NOT_ALLOWED, "port_not_allowed", 403, "http_request_denied", \
+      "the host is allowed, but not on this port; the operator can add the port to its rule") \
+    X(METHOD_NOT_ALLOWED, "method_not_allowed", 403, "http_request_denied", \
+      "the host is allowed, but not with this method or with a request body; the operator can " \
+      "add a method to its rule") \
+    X(PATH_NOT_ALLOWED, "path_not_allowed", 403, "http_request_denied", \
+      "the host is allowed, but not this path or query; the operator can add it to the rule") \
+    X(PROTOCOL_NOT_ALLOWED, "protocol_not_allowed", 403, "http_request_denied", \
+      "the host is allowed, but not over this protocol; the operator can change its rule") \
+    X(DENIED_BY_RULE, "denied_by_rule", 403, "http_request_denied", \
+      "a deny rule forbids it; only the operator can remove that rule") \
+    X(ADDRESS_NOT_ALLOWED, "address_not_allowed", 403, "destination_ip_prohibited", \
+      "the host's address is not a public one; the operator can list it under the rule's " \
+      "addresses") \
+    X(BUDGET_SPENT, "budget_spent", 403, "http_request_denied", \
+      "it does not fit in what is left of the session's budget; the operator can raise that") \
+    X(NO_SESSION, "no_session", 407, "http_request_denied", \
+      "no session matches this client; use a proxy URL of the form http://NAME:TOKEN@proxy, " \
+      "from an address that the session lists") \
+    X(CLIENT_TIMEOUT, "client_timeout", 408, "http_request_error", \
+      "the request did not arrive in time; send it without pauses") \
+    X(TOO_LARGE, "too_large", 431, "http_request_error", \
+      "the request's head is too large; shorten it, or the operator can raise limits.head or " \
+      "limits.fields") \
+    X(HOST_MISMATCH, "host_mismatch", 421, "http_request_denied", \
+      "it names another host than the tunnel that carries it; open a connection for each host") \
+    X(RATE_LIMITED, "rate_limited", 429, "http_request_denied", \
+      "the session is over its request rate; try again after the time in Retry-After") \
+    X(TOO_MANY_CONNECTIONS, "too_many_connections", 429, "connection_limit_reached", \
+      "too many connections are open; close some and try again") \
+    X(DNS_FAILED, "dns_failed", 502, "dns_error", \
+      "the host's name did not resolve; check its spelling") \
+    X(CONNECT_FAILED, "connect_failed", 502, "destination_unavailable", \
+      "the host did not accept a connection; check the port, or try again later") \
+    X(UPSTREAM_TLS, "upstream_tls", 502, "tls_protocol_error", \
+      "no verified TLS connection to the host could be made; if it uses a private CA, the " \
+      "operator can add that to upstream.ca_file") \
+    X(UPSTREAM_INVALID, "upstream_invalid", 502, "http_protocol_error", \
+      "the host did not give a whole, valid HTTP response; try again later") \
+    X(UPSTREAM_TIMEOUT, "upstream_timeout", 504, "http_response_timeout", \
+      "the host took too long; try again, or the operator can raise the timeout") \
+    X(AUDIT_UNAVAILABLE, "audit_unavailable", 503, "proxy_internal_error", \
+      "the audit log cannot be written, and nothing passes unrecorded; try again later") \
+    X(PROXY_SUSPENDED, "proxy_suspended", 503, "proxy_internal_response", \
+      "the proxy has stopped passing traffic; try again once the operator has resumed it")
+// clang-format on
+
+enum reason {
+    REASON_NONE, /* allowed, or ended well */
+#define X(constant, ...) REASON_##constant,
+    REASONS(X)
+#undef X
+    REASON_COUNT
+};
+
+struct reason_info {
+    const char *name;
+    int status;
+    const char *proxy_error;
+    const char *sentence;
+};
+
+/* `reason` is not REASON_NONE. */
+const struct reason_info *reason_info(enum reason reason);
+
+#endif

@@ -1,0 +1,32 @@
+/* tls.h: TLS sessions for both sides, configured and not yet attached to a connection.
+ * One `struct tls` serves all workers, and nothing here touches a file after tls_new(). */
+#ifndef POSTERN_TLS_TLS_H
+#define POSTERN_TLS_TLS_H
+
+#include <openssl/ssl.h>
+
+#include "lib/url.h"
+#include "proxy/tls/ca.h"
+
+struct tls;
+
+/* Borrows `ca`. Origins are verified against the system's roots and `ca_file`, if not NULL. */
+struct tls *tls_new(struct ca *ca, const char *ca_file, struct error *error);
+void tls_free(struct tls *tls);
+
+/* The server's end toward a sandbox, with a leaf for `host`, which must outlive the session. The
+ * handshake fails if the client names another host, resumed or not. NULL if no leaf can be made. */
+SSL *tls_accept_as(struct tls *tls, const struct host *host);
+/* The client's end toward an origin, which must prove that it is `host`. */
+SSL *tls_connect_to(struct tls *tls, const struct host *host);
+
+/* After a failed handshake from tls_accept_as(): whether the client had named another host. */
+bool tls_name_was_refused(const SSL *ssl);
+
+/* The hex SHA-256 of the peer's certificate, after a handshake. */
+struct tls_fingerprint {
+    char text[65];
+};
+struct tls_fingerprint tls_peer_fingerprint(const SSL *ssl);
+
+#endif
