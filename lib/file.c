@@ -1,0 +1,164 @@
+#include "lib/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define READ_SIZE (16 * KIB)
+
+static char *printed(const char *first, const char *between, const char *last)
+{
+    char *text = NULL;
+    return mem_must(asprintf(&text, "%s%s%s", first, between, last) < 0 ? NULL : text);
+}
+
+char *file_join(const char *directory, const char *name)
+{
+    if (name[0] == '/' || directory[0] == '\0')
+        return mem_strdup(name);
+    return printed(directory, span_ends(span_of(directory), SPAN("/")) ? "" : "/", name);
+}
+
+char *file_parent(const char *path)
+{
+    size_t len = strlen(path);
+    while (len > 1 && path[len - 1] == '/')
+        len--;
+    while (len > 0 && path[len - 1] != '/')
+        len--;
+    while (len > 1 && path[len - 1] == '/')
+        len--;
+    return len == 0 ? mem_strdup(".") : mem_must(strndup(path, len));
+}
+
+char *file_absolute(const char *path, struct error *error)
+{
+    if (path[0] == '/')
+        return mem_strdup(path);
+    char *here = getcwd(NULL, 0);
+    if (here == NULL) {
+        fail(error, "cannot find the working directory, where %s starts: %m", path);
+        return NULL;
+    }
+    while (path[0] == '.' && path[1] == '/')
+        path += 1 + strspn(path + 1, "/");
+    char *absolute = file_join(here, path);
+    free(here);
+    return absolute;
+}
+
+bool file_is_missing(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) != 0 && errno == ENOENT;
+}
+
+/* Closes `fd`, if it is open, and keeps errno. */
+static void close_quietly(int fd)
+{
+    int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    errno = cause;
+}
+
+static bool read_to_end(int fd, int64_t limit, struct buf *out)
+{
+    for (int64_t total = 0; total <= limit;) {
+        ssize_t got = read(fd, buf_reserve(out, READ_SIZE), READ_SIZE);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got <= 0)
+            return got == 0;
+        buf_commit(out, (size_t)got);
+        total += got;
+    }
+    errno = EFBIG;
+    return false;
+}
+
+bool file_read(const char *path, int64_t limit, struct buf *out, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    bool done = fd >= 0 && read_to_end(fd, limit, out);
+    close_quietly(fd);
+    if (!done && errno == EFBIG)
+        return fail(error, "cannot read %s: it is larger than the limit of %lld bytes", path,
+                    (long long)limit);
+    return done || fail(error, "cannot read %s: %m", path);
+}
+
+bool file_write_all(int fd, struct span bytes)
+{
+    while (bytes.len > 0) {
+        ssize_t written = write(fd, bytes.ptr, bytes.len);
+        if (written < 0 && errno != EINTR)
+            return false;
+        bytes = span_skip(bytes, (size_t)MAX(written, 0));
+    }
+    return true;
+}
+
+bool file_sync_dir(const char *path, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* EINVAL is a file system that has no such operation, and so nothing to wait for. */
+    bool done = fd >= 0 && (fsync(fd) == 0 || errno == EINVAL);
+    close_quietly(fd);
+    return done || fail(error, "cannot sync the directory %s: %m", path);
+}
+
+static bool sync_parent(const char *path, struct error *error)
+{
+    char *parent = file_parent(path);
+    bool done = file_sync_dir(parent, error);
+    free(parent);
+    return done;
+}
+
+bool file_replace(const char *path, struct span bytes, mode_t mode, struct error *error)
+{
+    char *draft = printed(path, ".", "XXXXXX");
+    int fd = mkostemp(draft, O_CLOEXEC);
+    bool done = fd >= 0 && file_write_all(fd, bytes) && fchmod(fd, mode) == 0 && fsync(fd) == 0 &&
+                rename(draft, path) == 0;
+    if (!done && fd >= 0) {
+        int cause = errno;
+        unlink(draft);
+        errno = cause;
+    }
+    close_quietly(fd);
+    free(draft);
+    return done ? sync_parent(path, error) : fail(error, "cannot write %s: %m", path);
+}
+
+static bool make_dir(const char *path, mode_t mode, struct error *error)
+{
+    if (mkdir(path, mode) == 0)
+        return sync_parent(path, error);
+    int cause = errno;
+    struct stat status;
+    if (stat(path, &status) != 0)
+        errno = cause;
+    else if (S_ISDIR(status.st_mode))
+        return true;
+    else
+        errno = ENOTDIR;
+    return fail(error, "cannot make the directory %s: %m", path);
+}
+
+bool file_make_dirs(const char *path, mode_t mode, struct error *error)
+{
+    char *part = mem_strdup(path);
+    bool done = true;
+    for (char *slash = part + strspn(part, "/"); done && (slash = strchr(slash, '/')) != NULL;) {
+        *slash = '\0';
+        done = make_dir(part, mode, error);
+        *slash++ = '/';
+    }
+    free(part);
+    return done && make_dir(path, mode, error);
+}

@@ -1,0 +1,39 @@
+/* file.h: small files and the directories that hold them. Every call may block, so none is for a
+ * worker. A call that fails leaves errno at the cause, and its sentence names the path. */
+#ifndef POSTERN_LIB_FILE_H
+#define POSTERN_LIB_FILE_H
+
+#include <sys/types.h>
+
+#include "lib/buf.h"
+#include "lib/error.h"
+
+/* DIRECTORY/NAME, or NAME alone if it is absolute. The caller frees the result. */
+char *file_join(const char *directory, const char *name);
+/* The directory that holds `path`: "." for a bare name. The caller frees the result. */
+char *file_parent(const char *path);
+/* `path`, from the root. It need not exist. The caller frees the result. */
+char *file_absolute(const char *path, struct error *error);
+
+/* True only if there is certainly nothing at `path`, not if it merely cannot be looked at. */
+bool file_is_missing(const char *path);
+
+/* Appends the whole file, which may be a pipe, to `out`. One of more than `limit` bytes fails with
+ * EFBIG. A call that fails may have appended a part. */
+MUST_USE bool file_read(const char *path, int64_t limit, struct buf *out, struct error *error);
+
+/* Goes on after short writes and signals. On failure errno says why, and a part may be written. */
+MUST_USE bool file_write_all(int fd, struct span bytes);
+
+/* Makes `bytes` the content of `path`, with exactly `mode`. Readers, and whoever comes after a
+ * crash or a power cut, find the old content or the new and never a mixture. */
+MUST_USE bool file_replace(const char *path, struct span bytes, mode_t mode, struct error *error);
+
+/* Makes the directory and any missing parents, durably and with `mode` less the umask. Those that
+ * exist stay as they are. */
+MUST_USE bool file_make_dirs(const char *path, mode_t mode, struct error *error);
+
+/* Makes the names in a directory survive a power cut. */
+MUST_USE bool file_sync_dir(const char *path, struct error *error);
+
+#endif

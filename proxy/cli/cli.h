@@ -1,0 +1,64 @@
+/* cli.h: what a command is, and what it is given.
+ *
+ * A command is a constant description and a function. Its flags, its help and its usage errors all
+ * come from the description, and the function is called only with words that fit it. */
+#ifndef POSTERN_CLI_CLI_H
+#define POSTERN_CLI_CLI_H
+
+#include "lib/error.h"
+#include "lib/span.h"
+
+enum status {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1, /* the answer is no, or the work failed */
+    STATUS_USAGE = 2,  /* bad usage or configuration */
+};
+
+/* A flag is known by its address, so commands that share one share its spelling and help. */
+struct flag {
+    const char *name;  /* without the dashes */
+    const char *value; /* what the help calls its value; NULL if it takes none */
+    const char *help;
+    bool repeats;
+};
+
+/* A command as it was typed. */
+struct call;
+
+struct command {
+    const char *name;
+    const char *summary;                      /* one line, with no full stop */
+    const char *details;                      /* lines for --help, each ended; may be NULL */
+    const char *const *operands;              /* their names; each must be given */
+    const struct flag *const *flags;          /* --help goes without saying */
+    const struct command *const *subcommands; /* in place of operands, flags and `run` */
+    enum status (*run)(const struct call *call);
+};
+
+/* The three lists above, each of which may also be NULL. */
+#define OPERANDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define FLAGS(...) ((const struct flag *const[]){__VA_ARGS__, NULL})
+#define SUBCOMMANDS(...) ((const struct command *const[]){__VA_ARGS__, NULL})
+
+/* Runs the command under `root` that `words` name. Whatever that returns, output that could not be
+ * written is a failure. */
+enum status cli_run(const struct command *root, size_t count, char *const *words);
+
+/* What these return lasts as long as the call. */
+const char *cli_operand(const struct call *call, size_t index);
+bool cli_has(const struct call *call, const struct flag *flag);
+/* NULL if the flag was not given. */
+const char *cli_value(const struct call *call, const struct flag *flag);
+/* Every value of a flag that repeats, in order. */
+const char *const *cli_values(const struct call *call, const struct flag *flag, size_t *count);
+
+/* Says what is wrong with the words and where the help is. Always STATUS_USAGE. */
+enum status cli_misuse(const struct call *call, const char *format, ...) PRINTF_LIKE(2);
+/* Says the error and returns `status`. */
+enum status cli_fail(enum status status, const struct error *error);
+
+/* Writes to stdout. A command may use stdio too, and need not look at the result of either: false
+ * only lets a long one stop early. */
+bool cli_print(struct span bytes);
+
+#endif

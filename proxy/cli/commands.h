@@ -1,0 +1,34 @@
+/* commands.h: every command, and the flags and steps that several of them share. */
+#ifndef POSTERN_CLI_COMMANDS_H
+#define POSTERN_CLI_COMMANDS_H
+
+#include "proxy/cli/cli.h"
+#include "proxy/config/config.h"
+
+/* The root of the tree: its table is in commands.c. */
+extern const struct command postern_command;
+
+extern const struct command serve_command;
+extern const struct command check_command;
+extern const struct command explain_command;
+extern const struct command env_command;
+extern const struct command ca_command;
+
+extern const struct flag config_flag, state_dir_flag, allow_flag, listen_flag;
+extern const struct flag session_flag, json_flag;
+
+enum tokens {
+    WITHOUT_TOKENS, /* token files and variables are not read, and need not be there */
+    WITH_TOKENS,
+};
+
+/* The configuration that --config, --state-dir, --allow and --listen describe, as far as the
+ * command has them; with none, the defaults. This is also how a command finds the state directory.
+ * On failure it says why and returns NULL, for which the status is STATUS_USAGE. */
+struct config *cli_load_config(const struct call *call, enum tokens tokens);
+
+/* The session that --session names, or else the only one. On failure it says why and returns
+ * NULL, for which the status is STATUS_USAGE. */
+const struct session_config *cli_pick_session(const struct call *call, const struct config *config);
+
+#endif
