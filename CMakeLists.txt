@@ -1,0 +1,116 @@
+cmake_minimum_required(VERSION 3.25)
+project(postern VERSION 0.1.0 LANGUAGES C)
+
+option(POSTERN_TESTS "Build the unit tests" OFF)
+option(POSTERN_WERROR "Treat warnings as errors" ON)
+set(POSTERN_SANITIZE "" CACHE STRING "Build with sanitizers: address (with UBSan) or thread")
+
+# The folders of proxy/, lowest first. Each may include only lib/ and those before it;
+# test/check_includes.py reads this list to keep it so.
+set(ROOMS
+    http tls audit policy payload config session egress gate ingress admin server forensics jail
+    cli)
+
+# The compiler
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE POSTERN_VERSION="${PROJECT_VERSION}")
+
+# No -Wpedantic: it objects to "%m".
+add_compile_options(
+    -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Walloca -Wwrite-strings
+    -Wpointer-arith -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition
+    -Wimplicit-fallthrough $<$<BOOL:${POSTERN_WERROR}>:-Werror>)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    add_compile_options(-Wduplicated-cond -Wlogical-op)
+endif()
+
+# Assertions guard promises, so they stay on in every build type.
+add_compile_options(-g -UNDEBUG -fPIE)
+add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
+
+if(POSTERN_SANITIZE STREQUAL "address")
+    add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
+                        -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+elseif(POSTERN_SANITIZE STREQUAL "thread")
+    add_compile_options(-O1 -fsanitize=thread)
+    add_link_options(-fsanitize=thread)
+elseif(POSTERN_SANITIZE)
+    message(FATAL_ERROR "POSTERN_SANITIZE is address or thread, not ${POSTERN_SANITIZE}")
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+    add_compile_options(-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong
+                        -fstack-clash-protection)
+    if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+        include(CheckIPOSupported)
+        check_ipo_supported(RESULT has_lto)
+        set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${has_lto} CACHE BOOL "Optimise at link time")
+    endif()
+endif()
+
+# The libraries
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES QUIET IMPORTED_TARGET
+    libevent_core>=2.1 openssl>=3.0 libcares>=1.18 jansson yaml-0.1 libidn2 libpsl zlib
+    libbrotlidec libzstd)
+
+# On Debian 12, conf/install-deps unpacks llhttp under build/.
+set(unpacked ${PROJECT_SOURCE_DIR}/build/llhttp)
+find_path(LLHTTP_INCLUDE_DIR llhttp.h HINTS ${unpacked}/include)
+find_library(LLHTTP_LIBRARY llhttp HINTS ${unpacked}/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+if(NOT LIBRARIES_FOUND OR NOT LLHTTP_INCLUDE_DIR OR NOT LLHTTP_LIBRARY)
+    message(FATAL_ERROR "A library is missing or too old. Run conf/install-deps, then try again.")
+endif()
+
+file(STRINGS ${LLHTTP_INCLUDE_DIR}/llhttp.h llhttp_version REGEX "^#define LLHTTP_VERSION_")
+list(TRANSFORM llhttp_version REPLACE ".* " "")
+list(JOIN llhttp_version "." llhttp_version)
+if(llhttp_version VERSION_LESS 9.2.1)
+    message(FATAL_ERROR "llhttp ${llhttp_version} in ${LLHTTP_INCLUDE_DIR} accepts smuggled "
+                        "requests. postern needs 9.2.1 or newer: run conf/install-deps.")
+endif()
+
+add_library(third_party INTERFACE)
+target_include_directories(third_party SYSTEM INTERFACE ${LLHTTP_INCLUDE_DIR})
+target_link_libraries(third_party INTERFACE
+    PkgConfig::LIBRARIES ${LLHTTP_LIBRARY} Threads::Threads m)
+
+# The program
+
+# Makes the library postern_NAME from FOLDER, on top of the library BELOW.
+function(add_layer name folder below)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+    if(sources)
+        add_library(postern_${name} STATIC ${sources})
+        target_link_libraries(postern_${name} PUBLIC ${below})
+    else()
+        add_library(postern_${name} INTERFACE)
+        target_link_libraries(postern_${name} INTERFACE ${below})
+    endif()
+endfunction()
+
+add_layer(lib lib third_party)
+set(highest postern_lib)
+foreach(room IN LISTS ROOMS)
+    add_layer(${room} proxy/${room} ${highest})
+    set(highest postern_${room})
+endforeach()
+
+file(GLOB main CONFIGURE_DEPENDS proxy/*.c)
+if(main)
+    add_executable(postern ${main})
+    target_link_libraries(postern PRIVATE ${highest})
+    include(GNUInstallDirs)
+    install(TARGETS postern)
+endif()
+
+if(POSTERN_TESTS)
+    enable_testing()
+    add_subdirectory(test/unit)
+endif()
