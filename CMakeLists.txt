@@ -6,7 +6,7 @@ option(POSTERN_WERROR "Treat warnings as errors" ON)
 set(POSTERN_SANITIZE "" CACHE STRING "Build with sanitizers: address (with UBSan) or thread")
 
 # The folders of proxy/, lowest first. Each may include only lib/ and those before it;
-# test/check_includes.py reads this list to keep it so.
+# test/tools/check_layout.py reads this list to keep it so.
 set(ROOMS
     http tls audit policy payload config session egress gate ingress admin server forensics jail
     cli)

@@ -1,0 +1,67 @@
+"""Checks the tree's shape: the top level is exact, and includes point one way.
+
+usage: check_layout.py ROOT
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+TOP_LEVEL = {"proxy", "conf", "lib", "test", "docs", "CMakeLists.txt", "Dockerfile", "README.md"}
+INCLUDE = re.compile(r'\s*#\s*include\s*(?P<quote>["<])(?P<target>[^">]+)')
+
+
+def top_level_problems(root: Path) -> Iterator[str]:
+    present = {entry.name for entry in root.iterdir() if not entry.name.startswith((".", "build"))}
+    for name in sorted(present - TOP_LEVEL):
+        yield f"{name}: does not belong at the top level"
+    for name in sorted(TOP_LEVEL - present):
+        yield f"{name}: is missing from the top level"
+
+
+def read_layers(root: Path) -> list[str]:
+    """The folders that hold the program, lowest first."""
+    rooms = re.findall(r"set\(ROOMS\s([^)]*)\)", (root / "CMakeLists.txt").read_text())[0]
+    return ["lib", *(f"proxy/{room}" for room in rooms.split()), "proxy"]
+
+
+def layer_of(path: Path) -> str:
+    in_a_room = path.parts[0] == "proxy" and len(path.parts) > 2
+    return "/".join(path.parts[:2]) if in_a_room else path.parts[0]
+
+
+def file_problems(root: Path, source: Path, allowed: list[str]) -> Iterator[str]:
+    for number, line in enumerate((root / source).read_text().splitlines(), start=1):
+        include = INCLUDE.match(line)
+        if include is None:
+            continue
+        target = Path(include["target"])
+        if include["quote"] == "<" and target.parts[0] not in TOP_LEVEL:
+            continue
+        if ".." in target.parts or target.parts[0] not in TOP_LEVEL:
+            yield f"{source}:{number}: name {target} by its path from the top of the tree"
+        elif layer_of(target) not in allowed:
+            yield f"{source}:{number}: {layer_of(source)} may not include {target}"
+
+
+def include_problems(root: Path) -> Iterator[str]:
+    layers = read_layers(root)
+    for path in sorted([*root.glob("lib/**/*.[ch]"), *root.glob("proxy/**/*.[ch]")]):
+        source = path.relative_to(root)
+        layer = layer_of(source)
+        if layer in layers:
+            yield from file_problems(root, source, allowed=layers[:layers.index(layer) + 1])
+        else:
+            yield f"{source}: {layer} is not among the ROOMS in CMakeLists.txt"
+
+
+def main(root: Path) -> int:
+    problems = [*top_level_problems(root), *include_problems(root)]
+    for problem in problems:
+        print(problem)
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

@@ -1,0 +1,50 @@
+"""The layout check passes a good tree, and fails for each way of breaking one."""
+
+from pathlib import Path
+
+import pytest
+
+import check_layout
+
+
+def write(root: Path, name: str, text: str = "") -> None:
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (root / name).write_text(text)
+
+
+@pytest.fixture
+def tree(tmp_path: Path) -> Path:
+    for name in "conf/a", "test/a", "docs/a", "Dockerfile", "README.md", ".gitignore", "build/a":
+        write(tmp_path, name)
+    write(tmp_path, "CMakeLists.txt", "set(ROOMS\n    low high)\n")
+    write(tmp_path, "lib/a.c", '#include <sys/stat.h>\n#include "lib/a.h"\n')
+    write(tmp_path, "proxy/high/a.c", '#include "proxy/high/a.h"\n#include "proxy/low/a.h"\n')
+    write(tmp_path, "proxy/main.c", '#include "proxy/high/a.h"\n#include "lib/a.h"\n')
+    return tmp_path
+
+
+def test_a_good_tree_passes(tree: Path) -> None:
+    assert check_layout.main(tree) == 0
+
+
+@pytest.mark.parametrize("name, text, complaint", [
+    ("proxy/low/b.c", '\n#include "proxy/high/a.h"', "b.c:2: proxy/low may not include"),
+    ("proxy/low/deep/b.h", " # include <proxy/high/a.h>", "proxy/low may not include"),
+    ("lib/b.h", '#include "proxy/low/a.h"', "lib may not include"),
+    ("proxy/high/b.c", '#include "test/unit/unit.h"', "proxy/high may not include"),
+    ("proxy/low/b.c", '#include "../high/a.h"', "from the top of the tree"),
+    ("proxy/low/b.c", '#include "proxy/low/../high/a.h"', "from the top of the tree"),
+    ("proxy/attic/b.c", "", "proxy/attic is not among the ROOMS"),
+    ("NOTES.md", "", "NOTES.md: does not belong"),
+])
+def test_a_stray_file_or_include_fails(
+    tree: Path, capsys: pytest.CaptureFixture[str], name: str, text: str, complaint: str
+) -> None:
+    write(tree, name, text)
+    assert check_layout.main(tree) == 1
+    assert complaint in capsys.readouterr().out
+
+
+def test_a_missing_top_level_file_fails(tree: Path) -> None:
+    (tree / "Dockerfile").unlink()
+    assert check_layout.main(tree) == 1
