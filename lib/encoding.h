@@ -13,6 +13,11 @@ MUST_USE bool base64_decode(struct buf *out, struct span text);
 /* A `%` without two hex digits after it stays as it is. */
 void percent_decode(struct buf *out, struct span text);
 
+/* Writes 2 * `size` lower-case digits, and no NUL. */
+void hex_write(char *text, const void *bytes, size_t size);
+
 bool utf8_is_valid(struct span bytes);
+/* The length of the sequence that starts `bytes`, which is not empty; 0 if it is not valid. */
+size_t utf8_read(struct span bytes, uint32_t *code_point);
 
 #endif

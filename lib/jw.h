@@ -1,4 +1,5 @@
-/* jw.h: an append-only JSON writer. Its output is one line of valid UTF-8 whatever the input.
+/* jw.h: an append-only JSON writer. Its output is one line of valid UTF-8 whatever the input,
+ * with every character that a terminal would obey escaped.
  *
  * `key` is a literal that needs no escaping, or NULL for an item of an array, a top-level value
  * or the value after jw_key(). The writer keeps no state: a comma is written unless `out` is empty
