@@ -1,4 +1,4 @@
-/* hello.h: reads the server name from a ClientHello that is not addressed to us. */
+/* hello.h: reads the server name from a ClientHello, which need not be addressed to us. */
 #ifndef POSTERN_TLS_HELLO_H
 #define POSTERN_TLS_HELLO_H
 
@@ -16,5 +16,7 @@ enum hello_result {
 
 /* `bytes` is all that the client has sent so far. The hello may span records. */
 enum hello_result hello_read_name(struct span bytes, struct host *name);
+/* Reads the body of a server_name extension, which must hold one host and nothing else. */
+MUST_USE bool hello_read_extension(struct span body, struct host *name);
 
 #endif

@@ -8,6 +8,9 @@
 #include "lib/url.h"
 #include "proxy/tls/ca.h"
 
+/* How many hosts' leaves are kept. */
+#define TLS_LEAVES_MAX 4096
+
 struct tls;
 
 /* Borrows `ca`. Origins are verified against the system's roots and `ca_file`, if not NULL. */

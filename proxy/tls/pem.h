@@ -1,0 +1,26 @@
+/* pem.h: certificates and keys in files. A BOM, CRLF and indented lines read like a clean file. */
+#ifndef POSTERN_TLS_PEM_H
+#define POSTERN_TLS_PEM_H
+
+#include <openssl/x509.h>
+
+#include "lib/buf.h"
+#include "lib/error.h"
+
+#define PEM_FILE_MAX (8 * MIB)
+
+typedef STACK_OF(X509) cert_list;
+
+/* Every certificate in the file, of which there is at least one. */
+cert_list *pem_read_certificates(const char *path, struct error *error);
+void pem_free_certificates(cert_list *certificates);
+/* The first private key in the file. It never asks for a passphrase. */
+EVP_PKEY *pem_read_key(const char *path, struct error *error);
+
+void pem_append_certificate(struct buf *out, const X509 *certificate);
+void pem_append_key(struct buf *out, const EVP_PKEY *key);
+
+/* OpenSSL's phrase for why its last call on this thread failed. Empties the error queue. */
+const char *openssl_reason(void);
+
+#endif
