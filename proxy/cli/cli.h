@@ -31,7 +31,7 @@ struct command {
     const char *details;                      /* lines for --help, each ended; may be NULL */
     const char *const *operands;              /* their names; each must be given */
     const struct flag *const *flags;          /* --help goes without saying */
-    const struct command *const *subcommands; /* in place of operands, flags and `run` */
+    const struct command *const *subcommands; /* with these, `run` is for flags alone, or NULL */
     enum status (*run)(const struct call *call);
 };
 

@@ -31,4 +31,14 @@ struct config *cli_load_config(const struct call *call, enum tokens tokens);
  * NULL, for which the status is STATUS_USAGE. */
 const struct session_config *cli_pick_session(const struct call *call, const struct config *config);
 
+/* Sees to it that STATE/ca/ holds the CA that `serve` uses or will use, and the bundle. With no
+ * --config the CA that is there stays, since it may be the operator's. On failure it says why,
+ * and the status is STATUS_USAGE. */
+bool cli_publish_ca(const struct call *call, const struct config *config);
+
+void cli_say_warnings(const struct config *config);
+
+/* Prints `out` as one line, and frees it. */
+void cli_print_line(struct buf *out);
+
 #endif

@@ -1,0 +1,250 @@
+#include "proxy/cli/cli.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "lib/arena.h"
+#include "lib/spelling.h"
+#include "proxy/cli/help.h"
+
+struct words {
+    const char **items;
+    size_t count;
+};
+
+struct call {
+    struct arena *arena;
+    const struct command *command;
+    const char *path; /* the words that name the command */
+    struct words operands;
+    struct words *values;           /* for each of the command's flags, in their order */
+    char *const *next, *const *end; /* the words that are not read yet */
+};
+
+/* Why the first write to stdout failed. stdio remembers only that one did. */
+static int output_errno;
+
+bool cli_print(struct span bytes)
+{
+    if (output_errno == 0 && bytes.len > 0 && fwrite(bytes.ptr, bytes.len, 1, stdout) != 1)
+        output_errno = errno;
+    return output_errno == 0;
+}
+
+static bool finish_output(void)
+{
+    if (fflush(stdout) != 0 && output_errno == 0)
+        output_errno = errno;
+    if (output_errno == 0 && !ferror(stdout))
+        return true;
+    errno = output_errno != 0 ? output_errno : EIO;
+    say("cannot write to stdout: %m");
+    return false;
+}
+
+enum status cli_fail(enum status status, const struct error *error)
+{
+    say("%s", error->text);
+    return status;
+}
+
+enum status cli_misuse(const struct call *call, const char *format, ...)
+{
+    struct error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof error.text, format, arguments);
+    va_end(arguments);
+    say("%s (see `%s --help`)", error.text, call->path);
+    return STATUS_USAGE;
+}
+
+/* Lists end in NULL, and a list that is NULL is empty. */
+#define HAS_ITEM(list, index) ((list) != NULL && (list)[index] != NULL)
+
+const char *const *cli_values(const struct call *call, const struct flag *flag, size_t *count)
+{
+    for (size_t i = 0; HAS_ITEM(call->command->flags, i); i++) {
+        if (call->command->flags[i] == flag) {
+            *count = call->values[i].count;
+            return call->values[i].items;
+        }
+    }
+    *count = 0;
+    return NULL;
+}
+
+const char *cli_value(const struct call *call, const struct flag *flag)
+{
+    size_t count = 0;
+    const char *const *values = cli_values(call, flag, &count);
+    return count > 0 ? values[0] : NULL;
+}
+
+bool cli_has(const struct call *call, const struct flag *flag)
+{
+    return cli_value(call, flag) != NULL;
+}
+
+const char *cli_operand(const struct call *call, size_t index)
+{
+    assert(index < call->operands.count);
+    return call->operands.items[index];
+}
+
+static void add_word(struct call *call, struct words *words, const char *word)
+{
+    words->items = arena_grow(call->arena, words->items, words->count, sizeof *words->items);
+    words->items[words->count++] = word;
+}
+
+static bool is_flag(const char *word)
+{
+    return word[0] == '-' && word[1] != '\0';
+}
+
+static bool refuse_unknown(const char *kind, const char *dashes, struct span typed,
+                           const struct spelling *spelling, struct error *error)
+{
+    if (spelling->nearest == NULL)
+        return fail(error, "unknown %s %.*s", kind, SPAN_ARG(typed));
+    return fail(error, "unknown %s %.*s; did you mean %s%s?", kind, SPAN_ARG(typed), dashes,
+                spelling->nearest);
+}
+
+static bool enter_subcommand(struct call *call, const char *word, struct error *error)
+{
+    struct spelling spelling = {.typed = span_of(word)};
+    for (const struct command *const *each = call->command->subcommands; *each != NULL; each++) {
+        if (strcmp((*each)->name, word) == 0) {
+            call->command = *each;
+            call->path = arena_printf(call->arena, "%s %s", call->path, word);
+            return true;
+        }
+        spelling_consider(&spelling, (*each)->name);
+    }
+    return refuse_unknown("command", "", spelling.typed, &spelling, error);
+}
+
+/* Descends as far as the words lead. `postern help audit` is `postern audit --help`. */
+static bool find_command(struct call *call, bool *wants_help, struct error *error)
+{
+    while (call->command->subcommands != NULL && call->next < call->end && !is_flag(*call->next)) {
+        const char *word = *call->next++;
+        if (strcmp(word, "help") == 0)
+            *wants_help = true;
+        else if (!enter_subcommand(call, word, error))
+            return false;
+    }
+    for (char *const *word = call->next; word < call->end && strcmp(*word, "--") != 0; word++)
+        *wants_help |= strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0;
+    return true;
+}
+
+/* `attached` is what followed an `=`, or NULL. */
+static bool read_value(struct call *call, size_t index, const char *attached, struct error *error)
+{
+    const struct flag *flag = call->command->flags[index];
+    const char *value = attached;
+    if (call->values[index].count > 0 && !flag->repeats)
+        return fail(error, "--%s is given twice", flag->name);
+    if (flag->value == NULL && attached != NULL)
+        return fail(error, "--%s takes no value", flag->name);
+    if (flag->value != NULL && attached == NULL && call->next < call->end && !is_flag(*call->next))
+        value = *call->next++;
+    if (flag->value != NULL && (value == NULL || value[0] == '\0'))
+        return fail(error, "--%s needs a value: --%s %s", flag->name, flag->name, flag->value);
+    add_word(call, &call->values[index], value != NULL ? value : "");
+    return true;
+}
+
+static bool read_flag(struct call *call, const char *word, struct error *error)
+{
+    struct span typed = {word, strcspn(word, "=")};
+    size_t dashes = strspn(word, "-");
+    struct spelling spelling = {.typed = span_skip(typed, dashes)};
+    for (size_t i = 0; HAS_ITEM(call->command->flags, i); i++) {
+        const char *name = call->command->flags[i]->name;
+        if (dashes == 2 && span_equal(spelling.typed, span_of(name)))
+            return read_value(call, i, word[typed.len] == '=' ? word + typed.len + 1 : NULL, error);
+        spelling_consider(&spelling, name);
+    }
+    if (call->command->subcommands != NULL && spelling.nearest == NULL)
+        return fail(error, "a command must come before %.*s", SPAN_ARG(typed));
+    spelling_consider(&spelling, "help");
+    return refuse_unknown("flag", "--", typed, &spelling, error);
+}
+
+static bool read_operand(struct call *call, const char *word, struct error *error)
+{
+    if (!HAS_ITEM(call->command->operands, call->operands.count))
+        return fail(error, "unexpected argument %s", word);
+    add_word(call, &call->operands, word);
+    return true;
+}
+
+static bool read_arguments(struct call *call, struct error *error)
+{
+    size_t flag_count = 0;
+    while (HAS_ITEM(call->command->flags, flag_count))
+        flag_count++;
+    call->values = arena_alloc(call->arena, flag_count, sizeof *call->values);
+
+    for (bool flags_ended = false; call->next < call->end;) {
+        const char *word = *call->next++;
+        bool fits = true;
+        if (flags_ended || !is_flag(word))
+            fits = read_operand(call, word, error);
+        else if (strcmp(word, "--") == 0)
+            flags_ended = true;
+        else
+            fits = read_flag(call, word, error);
+        if (!fits)
+            return false;
+    }
+    if (HAS_ITEM(call->command->operands, call->operands.count))
+        return fail(error, "%s is missing", call->command->operands[call->operands.count]);
+    return true;
+}
+
+static enum status give_help(const struct call *call, enum status status)
+{
+    struct buf help = {0};
+    help_append(&help, call->path, call->command);
+    if (status == STATUS_DONE)
+        cli_print(buf_peek(&help));
+    else
+        fputs(buf_text(&help), stderr);
+    buf_free(&help);
+    return status;
+}
+
+static enum status dispatch(struct call *call)
+{
+    struct error error;
+    bool wants_help = false;
+    if (!find_command(call, &wants_help, &error))
+        return cli_misuse(call, "%s", error.text);
+    if (wants_help)
+        return give_help(call, STATUS_DONE);
+    bool is_bare = call->next == call->end;
+    if (!read_arguments(call, &error))
+        return cli_misuse(call, "%s", error.text);
+    if (call->command->run == NULL || (call->command->subcommands != NULL && is_bare))
+        return give_help(call, STATUS_USAGE);
+    return call->command->run(call);
+}
+
+enum status cli_run(const struct command *root, size_t count, char *const *words)
+{
+    struct call call = {.arena = arena_new(),
+                        .command = root,
+                        .path = root->name,
+                        .next = words,
+                        .end = words + count};
+    enum status status = dispatch(&call);
+    arena_free(call.arena);
+    return finish_output() || status != STATUS_DONE ? status : STATUS_FAILED;
+}

@@ -1,0 +1,186 @@
+#include <stdlib.h>
+
+#include "lib/jw.h"
+#include "proxy/cli/commands.h"
+#include "proxy/policy/guard.h"
+
+static const struct flag address_flag = {
+    .name = "address", .value = "IP", .help = "What the name would resolve to"};
+static const struct flag body_flag = {.name = "body", .help = "The request has a body"};
+
+struct question {
+    struct span method, target;
+    bool has_body;
+    const struct ip *address; /* NULL if it was not given */
+};
+
+struct answer {
+    struct verdict verdict;
+    const char *flaw; /* what is wrong with a malformed request, or NULL */
+    bool address_was_judged;
+};
+
+static bool is_connect(const struct question *question)
+{
+    return span_equal(question->method, SPAN("CONNECT"));
+}
+
+static const char *parse(const struct question *question, struct url *url)
+{
+    if (!http_is_token(question->method))
+        return "the method is not a token";
+    return is_connect(question) ? url_parse_authority(question->target, 0, url)
+                                : url_parse(question->target, url);
+}
+
+/* A client reaches an https URL through a CONNECT, and if a rule lets that pass unread, the
+ * request inside is never judged. */
+static struct verdict judge(const struct policy *policy, const struct question *question,
+                            const struct url *url)
+{
+    if (url->scheme != SCHEME_HTTP) {
+        struct url target = {.host = url->host, .port = url->port};
+        struct verdict tunnel = policy_judge_connect(policy, &target);
+        bool is_unread = tunnel.allowed && tunnel.rule != NULL && tunnel.rule->mode != MODE_INSPECT;
+        if (is_unread || is_connect(question))
+            return tunnel;
+    }
+    return policy_judge(policy, &(struct policy_request){.method = question->method,
+                                                         .url = url,
+                                                         .fields = &(struct http_fields){0},
+                                                         .has_body = question->has_body});
+}
+
+/* The gateway may be another machine, so all that is known of it is where it listens. */
+static bool may_reach(const struct config *config, const struct rule *rule, struct endpoint address)
+{
+    struct endpoints listeners = config->listen.proxy;
+    struct ip *own = mem_zalloc(listeners.count, sizeof *own);
+    for (size_t i = 0; i < listeners.count; i++)
+        own[i] = listeners.items[i].ip;
+    struct gateway gateway = {.addresses = own,
+                              .address_count = listeners.count,
+                              .listeners = listeners.items,
+                              .listener_count = listeners.count};
+    bool allowed = guard_allows(rule, &gateway, address);
+    free(own);
+    return allowed;
+}
+
+static struct answer decide(const struct config *config, const struct policy *policy,
+                            const struct question *question)
+{
+    struct url url = {0};
+    const char *flaw = parse(question, &url);
+    if (flaw != NULL)
+        return (struct answer){.verdict.reason = REASON_MALFORMED_REQUEST, .flaw = flaw};
+
+    struct verdict verdict = judge(policy, question, &url);
+    const struct ip *address = url.host.is_ip ? &url.host.ip : question->address;
+    if (verdict.allowed && address != NULL &&
+        !may_reach(config, verdict.rule, (struct endpoint){*address, url.port})) {
+        verdict.allowed = false;
+        verdict.reason = REASON_ADDRESS_NOT_ALLOWED;
+    }
+    return (struct answer){.verdict = verdict, .address_was_judged = address != NULL};
+}
+
+static void write_nullable(struct buf *out, const char *key, const char *text)
+{
+    if (text != NULL)
+        jw_string(out, key, text);
+    else
+        jw_null(out, key);
+}
+
+static void append_json(struct buf *out, const char *session, const struct answer *answer)
+{
+    const struct verdict *verdict = &answer->verdict;
+    bool has_reason = verdict->reason != REASON_NONE;
+    jw_object(out, NULL);
+    jw_string(out, "decision", verdict->allowed ? "allow" : "deny");
+    write_nullable(out, "reason", has_reason ? reason_info(verdict->reason)->name : NULL);
+    write_nullable(out, "rule", verdict->rule != NULL ? verdict->rule->name : NULL);
+    jw_string(out, "session", session);
+    if (verdict->allowed)
+        jw_string(out, "mode", rule_mode_name(verdict->rule ? verdict->rule->mode : MODE_INSPECT));
+    if (verdict->allowed && has_reason)
+        jw_bool(out, "enforced", false);
+    if (verdict->nearest != NULL)
+        jw_string(out, "nearest", verdict->nearest);
+    if (answer->flaw != NULL)
+        jw_string(out, "detail", answer->flaw);
+    jw_object_end(out);
+}
+
+static void append_row(struct buf *out, const char *label, const char *text)
+{
+    if (text != NULL)
+        buf_printf(out, "\n  %-9s%s", label, text);
+}
+
+static void append_text(struct buf *out, const char *session, const struct answer *answer)
+{
+    const struct verdict *verdict = &answer->verdict;
+    const struct reason_info *reason =
+        verdict->reason != REASON_NONE ? reason_info(verdict->reason) : NULL;
+    buf_append(out, verdict->allowed ? SPAN("allow") : SPAN("deny"));
+    if (reason != NULL)
+        buf_printf(out, ": %s%s", reason->name, verdict->allowed ? ", not enforced" : "");
+    append_row(out, "session", session);
+    append_row(out, "rule", verdict->rule != NULL ? verdict->rule->name : NULL);
+    if (verdict->allowed && verdict->rule != NULL)
+        append_row(out, "mode", rule_mode_name(verdict->rule->mode));
+    if (verdict->allowed && !answer->address_was_judged)
+        append_row(out, "address", "not judged; give one with --address");
+    if (reason != NULL)
+        append_row(out, "why", answer->flaw != NULL ? answer->flaw : reason->sentence);
+    append_row(out, "nearest", verdict->nearest);
+}
+
+static enum status explain(const struct call *call, const struct config *config,
+                           const struct question *question)
+{
+    const struct session_config *session = cli_pick_session(call, config);
+    if (session == NULL)
+        return STATUS_USAGE;
+    struct answer answer = decide(config, session->policy, question);
+    struct buf out = {0};
+    if (cli_has(call, &json_flag))
+        append_json(&out, session->name, &answer);
+    else
+        append_text(&out, session->name, &answer);
+    cli_print_line(&out);
+    return answer.verdict.allowed ? STATUS_DONE : STATUS_FAILED;
+}
+
+static enum status run(const struct call *call)
+{
+    const char *address_text = cli_value(call, &address_flag);
+    struct ip address;
+    if (address_text != NULL && !ip_parse(span_of(address_text), &address))
+        return cli_misuse(call, "--address %s is not an IP address", address_text);
+    struct question question = {.method = span_of(cli_operand(call, 0)),
+                                .target = span_of(cli_operand(call, 1)),
+                                .has_body = cli_has(call, &body_flag),
+                                .address = address_text != NULL ? &address : NULL};
+    struct config *config = cli_load_config(call, WITHOUT_TOKENS);
+    if (config == NULL)
+        return STATUS_USAGE;
+    enum status status = explain(call, config, &question);
+    config_free(config);
+    return status;
+}
+
+const struct command explain_command = {
+    .name = "explain",
+    .summary = "Say what would become of a request, and by which rule",
+    .details = "Uses no network. Exits 0 if the request would be allowed and 1 if not.\n"
+               "\n"
+               "  postern explain --config postern.yaml GET https://pypi.org/simple/\n"
+               "  postern explain --config postern.yaml CONNECT pypi.org:443\n",
+    .operands = OPERANDS("METHOD", "URL"),
+    .flags = FLAGS(&config_flag, &session_flag, &address_flag, &body_flag, &allow_flag,
+                   &listen_flag, &json_flag),
+    .run = run,
+};
