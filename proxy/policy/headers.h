@@ -27,4 +27,14 @@ struct http_fields trailers_for_origin(const struct policy *policy, const struct
 struct http_fields headers_for_client(const struct http_fields *received, struct arena *arena);
 struct http_fields trailers_for_client(const struct http_fields *trailers, struct arena *arena);
 
+/* What a field is to the gate, which decides what header rules may do with it. */
+enum field_role {
+    FIELD_ORDINARY,
+    FIELD_FRAMING,  /* Host and the body's framing: postern writes them */
+    FIELD_HOP,      /* belongs to one hop */
+    FIELD_OVERRIDE, /* names another method, so it is judged */
+};
+
+enum field_role field_role(struct span name);
+
 #endif

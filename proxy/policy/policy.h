@@ -8,6 +8,10 @@
 #include "proxy/audit/options.h"
 #include "proxy/http/message.h"
 #include "proxy/http/reason.h"
+#include "proxy/policy/index.h"
+#include "proxy/policy/method.h"
+#include "proxy/policy/path.h"
+#include "proxy/policy/query.h"
 
 enum rule_mode {
     MODE_INSPECT,
@@ -15,6 +19,7 @@ enum rule_mode {
     MODE_TCP,
 };
 
+extern const char *const rule_mode_names[]; /* NULL follows the last */
 const char *rule_mode_name(enum rule_mode mode);
 
 /* `count` requests in each `period`, and `burst` at once. A `count` of UNLIMITED is no limit. */
@@ -24,12 +29,55 @@ struct rate {
     int64_t burst;
 };
 
+/* Field names, in any case and with `_` for `-`. One that ends in `*` is a prefix. */
+struct field_names {
+    const struct span *items;
+    size_t count;
+};
+
+/* Changes to the fields that cross by default. A zeroed one changes nothing. */
+struct header_rules {
+    struct field_names strip, keep;
+    struct field_names only; /* in force unless `items` is NULL, so it may be empty */
+    struct http_fields set;
+};
+
 struct rule {
     const char *name; /* as records give it */
+    unsigned line;    /* where it was written; 0 if not in a file */
+
+    /* What it matches. A condition with a count of 0 holds for every request. */
+    const char *host; /* canonical, as in struct host, or `*.` before such a name, or `*` */
+    const uint16_t *ports;
+    size_t port_count; /* 0 only in a deny rule */
+    method_set methods;
+    const struct path_pattern *paths;
+    size_t path_count;
+    const struct query_condition *query;
+    size_t query_count;
+
+    /* What becomes of a request that it allows. */
     enum rule_mode mode;
+    const struct cidr *addresses;
+    size_t address_count;
+    struct header_rules headers;
     enum audit_bodies bodies; /* its own, or else inherited */
     struct rate rate;
     size_t rate_slot; /* if it has a rate: which of the policy's `rate_slots` */
+};
+
+bool rule_has_port(const struct rule *rule, uint16_t port);
+
+/* Whether it takes more than a host and port to tell if the rule matches. */
+static inline bool rule_reads_requests(const struct rule *rule)
+{
+    return rule->methods != METHODS_ANY || rule->path_count > 0 || rule->query_count > 0;
+}
+
+struct rule_list {
+    const struct rule *items; /* as written */
+    size_t count;
+    struct index index;
 };
 
 struct policy_limits {
@@ -44,9 +92,24 @@ struct policy {
     bool refuse_inside;
     enum audit_bodies bodies;
     struct policy_limits limits;
+    struct header_rules headers;
+    struct rule_list allow, deny;
     size_t rate_slots;       /* how many of its rules have a rate */
     struct span description; /* the effective policy, as JSON */
 };
+
+/* Indexes the rules, in `arena`, once they are all in place. Call policy_release() before the
+ * arena is freed; it is safe on a policy that was never compiled. */
+void policy_compile(struct policy *policy, struct arena *arena);
+void policy_release(struct policy *policy);
+
+/* An allow rule that passes bytes unread, and a deny rule that would have to read them. */
+struct conflict {
+    const struct rule *allow, *deny;
+};
+
+/* Both are NULL if the compiled policy has no conflict. One that has must not be used. */
+struct conflict policy_find_conflict(const struct policy *policy);
 
 struct policy_request {
     struct span method;
@@ -65,7 +128,8 @@ struct verdict {
     const char *nearest;
 };
 
-/* Judges a request that postern has read. */
+/* Judges a request that postern has read. A `tunnel` or `tcp` rule allows it like any other: what
+ * may pass unread may also pass read and recorded. `fields` may be NULL. */
 struct verdict policy_judge(const struct policy *policy, const struct policy_request *request);
 /* Judges a CONNECT. It is allowed if some request to that host and port could be, and the rule's
  * mode then says what becomes of it; with no rule it is inspected. */

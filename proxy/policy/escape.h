@@ -1,0 +1,35 @@
+/* escape.h: percent-decoding a byte at a time, for callers that treat escaped bytes specially. */
+#ifndef POSTERN_POLICY_ESCAPE_H
+#define POSTERN_POLICY_ESCAPE_H
+
+#include "lib/span.h"
+
+/* -1 if `digit` is not one. */
+static inline int hex_digit_value(char digit)
+{
+    char c = ascii_lower(digit);
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+struct unescaped {
+    char byte;
+    bool was_escaped;
+};
+
+/* Takes one byte, or one %XX, from `text`, which is not empty. A stray `%` stands for itself. */
+static inline struct unescaped unescape_next(struct span *text)
+{
+    struct unescaped next = {text->ptr[0], false};
+    if (next.byte == '%' && text->len >= 3) {
+        int high = hex_digit_value(text->ptr[1]);
+        int low = hex_digit_value(text->ptr[2]);
+        if (high >= 0 && low >= 0)
+            next = (struct unescaped){(char)(high * 16 + low), true};
+    }
+    *text = span_skip(*text, next.was_escaped ? 3 : 1);
+    return next;
+}
+
+#endif

@@ -1,0 +1,274 @@
+/* The verdict on a request: deny rules, then allow rules, for every reading of its path. */
+#include "proxy/policy/policy.h"
+#include "proxy/policy/readings.h"
+
+/* The rules of one list that name a request's host. */
+struct side {
+    const struct index *index;
+    bool denies;
+    struct host_branches hosts;
+};
+
+/* What one side's rules say of a host and port, before anything else is known. */
+struct port_summary {
+    const struct rule *first, *first_unconditional;
+    method_set methods;
+};
+
+struct trial {
+    const struct policy *policy;
+    const struct url *url;
+    method_set methods;
+    bool has_body;
+    struct side deny, allow;
+};
+
+/* A search of one side for one reading of the path. */
+struct search {
+    const struct trial *trial;
+    const struct side *side;
+    struct span path;
+    const struct rule *best;
+    bool missed_by_method; /* some rule matched in all else */
+};
+
+/* Exact hosts before wildcards, then the first written. Either rule may be NULL. */
+static const struct rule *preferred(const struct rule *a, const struct rule *b)
+{
+    if (a == NULL || b == NULL)
+        return a != NULL ? a : b;
+    bool a_is_wildcard = a->host[0] == '*';
+    if (a_is_wildcard != (b->host[0] == '*'))
+        return a_is_wildcard ? b : a;
+    return a < b ? a : b;
+}
+
+static void side_init(struct side *side, const struct rule_list *rules, bool denies,
+                      const struct host *host)
+{
+    side->index = &rules->index;
+    side->denies = denies;
+    index_find_hosts(side->index, host->name, host->is_ip, &side->hosts);
+}
+
+static void trial_init(struct trial *trial, const struct policy *policy, const struct url *url)
+{
+    trial->policy = policy;
+    trial->url = url;
+    side_init(&trial->deny, &policy->deny, true, &url->host);
+    side_init(&trial->allow, &policy->allow, false, &url->host);
+}
+
+static bool side_has_paths(const struct side *side)
+{
+    for (size_t i = 0; i < side->hosts.count; i++)
+        if (side->hosts.items[i]->host.has_paths)
+            return true;
+    return false;
+}
+
+static struct port_summary summarise(const struct side *side, uint16_t port)
+{
+    struct port_summary summary = {0};
+    for (size_t i = 0; i < side->hosts.count; i++) {
+        const struct branch *branch = index_port(side->index, side->hosts.items[i], port);
+        if (branch == NULL)
+            continue;
+        summary.first = preferred(summary.first, branch->port.first);
+        summary.first_unconditional =
+            preferred(summary.first_unconditional, branch->port.first_unconditional);
+        summary.methods |= branch->port.methods;
+    }
+    return summary;
+}
+
+static bool methods_allow(method_set methods, const struct trial *trial)
+{
+    return (trial->methods & ~methods) == 0 && !(trial->has_body && methods_are_read_only(methods));
+}
+
+static bool matches_target(const struct search *search, const struct candidate *candidate)
+{
+    const struct rule *rule = candidate->rule;
+    const struct url *url = search->trial->url;
+    bool denies = search->side->denies;
+    if (candidate->path != NULL) {
+        if (!rule_has_port(rule, url->port))
+            return false;
+        if (!(denies ? path_matches_loosely : path_matches)(candidate->path, search->path))
+            return false;
+    }
+    for (size_t i = 0; i < rule->query_count; i++)
+        if (!(denies ? query_may_meet : query_surely_meets)(url->query, &rule->query[i]))
+            return false;
+    return true;
+}
+
+static bool matches_method(const struct search *search, const struct rule *rule)
+{
+    if (search->side->denies)
+        return (rule->methods & search->trial->methods) != 0;
+    return methods_allow(rule->methods, search->trial);
+}
+
+static void search_branch(struct search *search, const struct branch *branch)
+{
+    const struct candidate *candidate = branch != NULL ? branch->candidates : NULL;
+    for (; candidate != NULL; candidate = candidate->next) {
+        if (preferred(search->best, candidate->rule) == search->best)
+            return;
+        if (!matches_target(search, candidate))
+            continue;
+        if (matches_method(search, candidate->rule))
+            search->best = candidate->rule;
+        else
+            search->missed_by_method = true;
+    }
+}
+
+static void search_host(struct search *search, const struct branch *host)
+{
+    const struct index *index = search->side->index;
+    search_branch(search, index_port(index, host, search->trial->url->port));
+    if (search->side->denies)
+        search_branch(search, index_port(index, host, EVERY_PORT));
+    if (!host->host.has_paths)
+        return;
+    struct span rest = span_skip(search->path, 1);
+    for (const struct branch *branch = host; branch != NULL;) {
+        search_branch(search, branch);
+        branch = rest.len > 0 ? index_segment(index, branch, span_cut(&rest, '/')) : NULL;
+    }
+}
+
+static struct search search_side(const struct trial *trial, const struct side *side,
+                                 struct span path)
+{
+    struct search search = {.trial = trial, .side = side, .path = path};
+    for (size_t i = 0; i < side->hosts.count; i++)
+        search_host(&search, side->hosts.items[i]);
+    return search;
+}
+
+static const char *allowed_pattern(const struct trial *trial, struct span prefix, struct span name)
+{
+    char text[sizeof "www." + HOST_MAX];
+    memcpy(text, prefix.ptr, prefix.len);
+    memcpy(text + prefix.len, name.ptr, name.len);
+    const struct branch *host =
+        index_host(trial->allow.index, (struct span){text, prefix.len + name.len});
+    return host != NULL ? host->host.pattern : NULL;
+}
+
+/* People expect a name to cover the names below it, and a wildcard to cover its own name. */
+static const char *nearest_pattern(const struct trial *trial)
+{
+    if (trial->url->host.is_ip)
+        return NULL;
+    struct span name = span_of(trial->url->host.name);
+    struct span parent = name;
+    span_cut(&parent, '.');
+    const char *nearest = allowed_pattern(trial, SPAN("*."), name);
+    if (nearest == NULL)
+        nearest = allowed_pattern(trial, SPAN("www."), name);
+    if (nearest == NULL && parent.len > 0)
+        nearest = allowed_pattern(trial, SPAN(""), parent);
+    return nearest;
+}
+
+static struct verdict allowed_by(const struct rule *rule)
+{
+    return (struct verdict){.allowed = true, .rule = rule};
+}
+
+static struct verdict denied_by(const struct rule *rule)
+{
+    return (struct verdict){.reason = REASON_DENIED_BY_RULE, .rule = rule};
+}
+
+static struct verdict miss(const struct trial *trial, enum reason reason)
+{
+    return (struct verdict){
+        .allowed = !trial->policy->enforce,
+        .reason = reason,
+        .nearest = reason == REASON_HOST_NOT_ALLOWED ? nearest_pattern(trial) : NULL,
+    };
+}
+
+static struct verdict miss_of_endpoint(const struct trial *trial)
+{
+    bool host_is_known = trial->allow.hosts.count > 0;
+    return miss(trial, host_is_known ? REASON_PORT_NOT_ALLOWED : REASON_HOST_NOT_ALLOWED);
+}
+
+static struct verdict judge_reading(const struct trial *trial, struct span path)
+{
+    const struct rule *deny = search_side(trial, &trial->deny, path).best;
+    if (deny != NULL)
+        return denied_by(deny);
+    struct search allow = search_side(trial, &trial->allow, path);
+    if (allow.best != NULL)
+        return allowed_by(allow.best);
+
+    struct port_summary port = summarise(&trial->allow, trial->url->port);
+    if (port.first == NULL)
+        return miss_of_endpoint(trial);
+    bool is_method = allow.missed_by_method || !methods_allow(port.methods, trial);
+    return miss(trial, is_method ? REASON_METHOD_NOT_ALLOWED : REASON_PATH_NOT_ALLOWED);
+}
+
+static struct verdict judge_readings(const struct trial *trial, const struct readings *readings)
+{
+    struct verdict verdict = judge_reading(trial, readings->items[0]);
+    for (size_t i = 1; i < readings->count; i++) {
+        struct verdict other = judge_reading(trial, readings->items[i]);
+        if (other.allowed != verdict.allowed)
+            return (struct verdict){.reason = REASON_AMBIGUOUS_PATH};
+        /* A request that may be a miss must not get what a rule grants, such as its addresses. */
+        if (verdict.reason == REASON_NONE && other.reason != REASON_NONE)
+            verdict = other;
+    }
+    return verdict;
+}
+
+static struct verdict judge_endpoint(const struct trial *trial)
+{
+    uint16_t port = trial->url->port;
+    const struct rule *deny = preferred(summarise(&trial->deny, port).first_unconditional,
+                                        summarise(&trial->deny, EVERY_PORT).first_unconditional);
+    if (deny != NULL)
+        return denied_by(deny);
+    const struct rule *allow = summarise(&trial->allow, port).first;
+    return allow != NULL ? allowed_by(allow) : miss_of_endpoint(trial);
+}
+
+/* Where no path at all would pass, that is the more useful thing to say. */
+static struct verdict judge_unreadable_path(const struct trial *trial)
+{
+    struct verdict verdict = judge_endpoint(trial);
+    return verdict.allowed ? (struct verdict){.reason = REASON_AMBIGUOUS_PATH} : verdict;
+}
+
+struct verdict policy_judge(const struct policy *policy, const struct policy_request *request)
+{
+    struct trial trial;
+    trial_init(&trial, policy, request->url);
+    trial.methods = methods_of_request(request->method, request->fields);
+    trial.has_body = request->has_body;
+    if (!side_has_paths(&trial.deny) && !side_has_paths(&trial.allow))
+        return judge_reading(&trial, request->url->path);
+
+    struct readings readings;
+    struct verdict verdict = readings_find(&readings, request->url->path)
+                                 ? judge_readings(&trial, &readings)
+                                 : judge_unreadable_path(&trial);
+    readings_free(&readings);
+    return verdict;
+}
+
+struct verdict policy_judge_connect(const struct policy *policy, const struct url *target)
+{
+    struct trial trial;
+    trial_init(&trial, policy, target);
+    return judge_endpoint(&trial);
+}

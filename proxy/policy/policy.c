@@ -1,0 +1,80 @@
+/* Compiling a policy, and checking that its rules can all be enforced. */
+#include "proxy/policy/policy.h"
+
+const char *const rule_mode_names[] = {
+    [MODE_INSPECT] = "inspect",
+    [MODE_TUNNEL] = "tunnel",
+    [MODE_TCP] = "tcp",
+    NULL,
+};
+
+const char *rule_mode_name(enum rule_mode mode)
+{
+    return rule_mode_names[mode];
+}
+
+bool rule_has_port(const struct rule *rule, uint16_t port)
+{
+    for (size_t i = 0; i < rule->port_count; i++)
+        if (rule->ports[i] == port)
+            return true;
+    return rule->port_count == 0;
+}
+
+void policy_compile(struct policy *policy, struct arena *arena)
+{
+    index_build(&policy->allow.index, policy->allow.items, policy->allow.count, arena);
+    index_build(&policy->deny.index, policy->deny.items, policy->deny.count, arena);
+}
+
+void policy_release(struct policy *policy)
+{
+    index_free(&policy->allow.index);
+    index_free(&policy->deny.index);
+}
+
+static bool ports_overlap(const struct rule *a, const struct rule *b)
+{
+    for (size_t i = 0; i < a->port_count; i++)
+        if (rule_has_port(b, a->ports[i]))
+            return true;
+    return a->port_count == 0;
+}
+
+/* A rule among `others` that conflicts with `rule` and matches every host that it does. */
+static const struct rule *find_opposite(const struct rule *rule, const struct rule_list *others)
+{
+    struct ip ip;
+    struct host_branches hosts;
+    index_find_hosts(&others->index, rule->host, ip_parse(span_of(rule->host), &ip), &hosts);
+    for (size_t i = 0; i < hosts.count; i++) {
+        const struct branch *host = hosts.items[i];
+        const struct candidate *other =
+            rule->mode == MODE_INSPECT ? host->host.unread : host->host.reading;
+        for (; other != NULL; other = other->next)
+            if (ports_overlap(rule, other->rule))
+                return other->rule;
+    }
+    return NULL;
+}
+
+/* Of two host patterns that overlap, one matches all that the other does. So looking upward from
+ * each side finds every pair. */
+struct conflict policy_find_conflict(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->allow.count; i++) {
+        const struct rule *allow = &policy->allow.items[i];
+        const struct rule *deny =
+            allow->mode != MODE_INSPECT ? find_opposite(allow, &policy->deny) : NULL;
+        if (deny != NULL)
+            return (struct conflict){allow, deny};
+    }
+    for (size_t i = 0; i < policy->deny.count; i++) {
+        const struct rule *deny = &policy->deny.items[i];
+        const struct rule *allow =
+            rule_reads_requests(deny) ? find_opposite(deny, &policy->allow) : NULL;
+        if (allow != NULL)
+            return (struct conflict){allow, deny};
+    }
+    return (struct conflict){0};
+}

@@ -1,0 +1,22 @@
+/* query.h: conditions on a URL's query. Origins differ on which repeat of a parameter counts, on
+ * `;` as a separator, on `+` and on the case of names, so each question is answered for the origin
+ * that would make it come out worst. */
+#ifndef POSTERN_POLICY_QUERY_H
+#define POSTERN_POLICY_QUERY_H
+
+#include "lib/span.h"
+
+/* A parameter and the values that it may have, as written: not yet decoded. `*` is any value. */
+struct query_condition {
+    struct span name;
+    const struct span *values;
+    size_t value_count;
+};
+
+/* For an allow rule: the parameter is there, and every repeat of it has one of the values.
+ * `query` is as in struct url. */
+bool query_surely_meets(struct span query, const struct query_condition *condition);
+/* For a deny rule: some repeat of the parameter could be taken to have one of the values. */
+bool query_may_meet(struct span query, const struct query_condition *condition);
+
+#endif
