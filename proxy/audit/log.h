@@ -11,6 +11,9 @@
 #include "lib/loop.h"
 #include "proxy/audit/options.h"
 
+/* The most descriptors that an open log holds at once. */
+#define AUDIT_DESCRIPTORS_MAX 40
+
 struct audit_log;
 struct audit_port;
 
@@ -27,7 +30,8 @@ struct audit_port *audit_port_open(struct audit_log *log, struct loop *loop);
 /* Turns the port's loop until all that was handed over is written. False if the log is or becomes
  * unavailable first. */
 bool audit_port_flush(struct audit_port *port);
-/* After every trail is finished: flushes and frees the port. The log no longer touches the loop. */
+/* After every trail is finished: flushes and gives up the port. The log no longer touches the loop.
+ * Like audit_port_flush(), it turns the loop, so it is not for a callback. */
 void audit_port_close(struct audit_port *port);
 
 /* False from when a write fails, or has been waited on for `options->timeout`, until one works. */

@@ -1,0 +1,74 @@
+#include "proxy/audit/blob.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+
+struct blob_name blob_name_today(const struct sha256 *hash)
+{
+    struct blob_name name = {0};
+    time_t now = clock_wall() / SECOND;
+    struct tm calendar;
+    gmtime_r(&now, &calendar);
+    size_t size =
+        strftime(name.text, sizeof name.text - SHA256_DIGITS, "blobs/%Y-%m-%d/", &calendar);
+    memcpy(name.text + size, hash->hex, SHA256_DIGITS);
+    return name;
+}
+
+static bool is_made_of(struct span text, size_t size, struct span alphabet)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (!span_has(alphabet, text.ptr[i]))
+            return false;
+    return text.len == size;
+}
+
+bool blob_name_is_valid(struct span text)
+{
+    if (!span_equal(span_cut(&text, '/'), SPAN("blobs")))
+        return false;
+    struct span day = span_cut(&text, '/');
+    return is_made_of(day, strlen("2026-01-01"), SPAN("0123456789-")) &&
+           is_made_of(text, SHA256_DIGITS, SPAN("0123456789abcdef"));
+}
+
+/* A power cut can leave the name on a shorter file. */
+bool blob_exists(const struct disk *disk, const struct blob_name *name, int64_t size)
+{
+    char *path = file_join(disk->directory, name->text);
+    struct stat status;
+    bool exists = stat(path, &status) == 0 && status.st_size == size;
+    free(path);
+    return exists;
+}
+
+static bool link_into(const char *day, const char *from, const char *to, struct error *error)
+{
+    if (link(from, to) == 0)
+        return true;
+    if (errno == EEXIST)
+        unlink(to);
+    else if (errno == ENOENT && !file_make_dirs(day, 0700, error))
+        return false;
+    return link(from, to) == 0 || fail(error, "cannot link %s to %s: %m", from, to);
+}
+
+bool blob_link(struct disk *disk, const char *spool_path, const struct blob_name *name,
+               struct error *error)
+{
+    char *path = file_join(disk->directory, name->text);
+    char *day = file_parent(path);
+    bool linked = link_into(day, spool_path, path, error);
+    if (linked && !(disk_sync(disk, path, error) && disk_sync(disk, day, error))) {
+        unlink(path); /* or the next attempt would take it for done */
+        linked = false;
+    }
+    free(day);
+    free(path);
+    return linked;
+}

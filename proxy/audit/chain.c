@@ -1,0 +1,156 @@
+#include "proxy/audit/chain.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "lib/jw.h"
+#include "proxy/audit/signature.h"
+
+/* A longer subject is listed in a checkpoint without its method and URL. */
+#define LISTED_SUBJECT_MAX (2 * KIB)
+
+struct open_request open_request_of(struct span subject, size_t identity_size)
+{
+    size_t brief_size = subject.len <= LISTED_SUBJECT_MAX ? subject.len : identity_size;
+    return (struct open_request){.subject = subject, .brief_size = brief_size};
+}
+
+void chain_init(struct chain *chain, struct disk *disk, const struct keys *keys)
+{
+    *chain = (struct chain){.keys = keys, .digest = digest_new(), .stamped_second = -1};
+    memset(chain->prev.hex, '0', SHA256_DIGITS);
+    list_init(&chain->open);
+    logfile_init(&chain->file, disk);
+    logfile_begin(&chain->file, 1);
+}
+
+static void forget_policies(struct chain *chain)
+{
+    size_t cursor = 0;
+    for (void *hash; (hash = table_next(&chain->policies, &cursor)) != NULL;)
+        free(hash);
+    table_free(&chain->policies);
+}
+
+void chain_free(struct chain *chain)
+{
+    forget_policies(chain);
+    logfile_free(&chain->file);
+    digest_free(chain->digest);
+}
+
+bool chain_flush(struct chain *chain)
+{
+    chain->is_abandoned = chain->is_abandoned || !logfile_flush(&chain->file);
+    return !chain->is_abandoned;
+}
+
+/* RFC 3339. The calendar is consulted once a second. */
+static struct span stamp(struct chain *chain, usec time)
+{
+    time_t second = time / SECOND;
+    if (second != chain->stamped_second) {
+        struct tm calendar;
+        gmtime_r(&second, &calendar);
+        strftime(chain->stamp, sizeof chain->stamp, "%Y-%m-%dT%H:%M:%S.000000Z", &calendar);
+        chain->stamped_second = second;
+    }
+    size_t size = sizeof chain->stamp - 1;
+    usec fraction = time % SECOND;
+    for (char *digit = chain->stamp + size - 2; digit > chain->stamp + size - 8; fraction /= 10)
+        *digit-- = (char)('0' + fraction % 10);
+    return (struct span){chain->stamp, size};
+}
+
+/* Returns where the line starts. */
+static size_t begin_line(struct chain *chain, usec time)
+{
+    struct buf *out = &chain->file.pending;
+    size_t start = buf_len(out);
+    jw_object(out, NULL);
+    jw_number(out, "v", AUDIT_FORMAT_VERSION);
+    jw_number(out, "seq", ++chain->seq);
+    jw_text(out, "time", stamp(chain, time));
+    jw_string(out, "node", chain->keys->node);
+    return start;
+}
+
+static void end_line(struct chain *chain, size_t start, EVP_PKEY *signer)
+{
+    struct buf *out = &chain->file.pending;
+    jw_text(out, "prev", sha256_span(&chain->prev));
+    if (signer != NULL)
+        signature_append(out, buf_len(out) - start, signer);
+    jw_object_end(out);
+    chain->prev = digest_of(chain->digest, span_skip(buf_peek(out), start));
+    buf_append_byte(out, '\n');
+}
+
+static void list_open_requests(struct chain *chain, struct buf *out)
+{
+    jw_array(out, "open");
+    list_each (link, &chain->open) {
+        const struct open_request *request = CONTAINER_OF(link, struct open_request, link);
+        jw_object(out, NULL);
+        buf_append(out, span_take(request->subject, request->brief_size));
+        jw_object_end(out);
+    }
+    jw_array_end(out);
+}
+
+void chain_add_checkpoint(struct chain *chain, bool is_final)
+{
+    struct buf *out = &chain->file.pending;
+    bool opens_file = chain->file.size == 0 && buf_len(out) == 0;
+    size_t start = begin_line(chain, clock_wall());
+    jw_string(out, "event", "checkpoint");
+    if (opens_file)
+        list_open_requests(chain, out);
+    if (is_final)
+        jw_bool(out, "final", true);
+    jw_string(out, "key", key_name_of(chain->keys->signing).hex);
+    end_line(chain, start, chain->keys->signing);
+    chain->signed_seq = chain->seq;
+    if (opens_file)
+        chain->opening_size = (int64_t)buf_len(out);
+}
+
+/* The opening checkpoint does not count, or a long one would end each file by itself. */
+static void rotate_if_full(struct chain *chain)
+{
+    int64_t size = chain->file.size + (int64_t)buf_len(&chain->file.pending) - chain->opening_size;
+    if (size == 0 || size < chain->file.disk->options->rotate || !chain_flush(chain))
+        return;
+    forget_policies(chain);
+    logfile_begin(&chain->file, chain->seq + 1);
+    chain_add_checkpoint(chain, false);
+}
+
+/* Whether this file has the policy already; from now on it has. */
+static bool has_policy(struct chain *chain, struct span policy)
+{
+    struct sha256 hash = digest_of(chain->digest, policy);
+    if (table_get(&chain->policies, sha256_span(&hash)) != NULL)
+        return true;
+    struct sha256 *kept = mem_alloc(sizeof *kept);
+    *kept = hash;
+    table_put(&chain->policies, sha256_span(kept), kept);
+    return false;
+}
+
+void chain_add(struct chain *chain, const struct entry *entry, struct span fields)
+{
+    rotate_if_full(chain);
+    size_t policy_at = fields.len - entry->policy_size;
+    if (entry->policy_size > 0 && has_policy(chain, span_skip(fields, policy_at)))
+        fields.len = policy_at;
+
+    size_t start = begin_line(chain, entry->time);
+    jw_raw(&chain->file.pending, NULL, fields);
+    end_line(chain, start, NULL);
+
+    if (entry->opens != NULL)
+        list_append(&chain->open, &entry->opens->link);
+    if (entry->closes != NULL)
+        list_remove(&entry->closes->link);
+}

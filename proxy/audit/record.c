@@ -1,0 +1,153 @@
+#include "proxy/audit/record.h"
+
+#include "lib/encoding.h"
+#include "lib/jw.h"
+
+static void optional_string(struct buf *out, const char *key, const char *text)
+{
+    if (text != NULL && text[0] != '\0')
+        jw_string(out, key, text);
+}
+
+static void optional_number(struct buf *out, const char *key, int64_t number)
+{
+    if (number != 0)
+        jw_number(out, key, number);
+}
+
+static void optional_fields(struct buf *out, struct redactor *redactor, const char *key,
+                            const struct http_fields *fields, const char *host)
+{
+    if (fields != NULL && fields->count > 0)
+        redact_fields(redactor, out, key, fields, host);
+}
+
+static void put_reason(struct buf *out, enum reason reason, const char *detail)
+{
+    if (reason != REASON_NONE)
+        jw_string(out, "reason", reason_info(reason)->name);
+    optional_string(out, "detail", detail);
+}
+
+/* Many JSON readers cannot hold a NUL in a string. */
+static void put_content(struct buf *out, struct span bytes)
+{
+    if (utf8_is_valid(bytes) && !span_has(bytes, '\0'))
+        jw_text(out, "text", bytes);
+    else
+        jw_base64(out, "base64", bytes);
+}
+
+void record_body(struct buf *out, const char *key, const struct body_record *body)
+{
+    jw_object(out, key);
+    jw_number(out, "size", body->size);
+    if (body->mode != AUDIT_BODIES_NONE)
+        jw_text(out, "sha256", sha256_span(&body->hash));
+    if (!body->is_complete)
+        jw_bool(out, "complete", false);
+    if (body->mode == AUDIT_BODIES_FULL) {
+        if (body->stored < body->size)
+            jw_number(out, "stored", body->stored);
+        if (body->blob != NULL)
+            jw_string(out, "blob", body->blob);
+        else
+            put_content(out, span_take(body->bytes, (size_t)body->stored));
+    }
+    jw_object_end(out);
+}
+
+void record_target(struct buf *out, struct redactor *redactor, const struct request_record *request)
+{
+    if (request->method.len > 0)
+        jw_bytes(out, "method", request->method);
+    if (request->url != NULL)
+        jw_bytes(out, "url", redact_url(redactor, request->url));
+    else if (request->target.len > 0)
+        jw_bytes(out, "target", redact_reference(redactor, request->target, NULL));
+}
+
+static void put_names(struct buf *out, const char *key, const struct http_fields *fields)
+{
+    jw_array(out, key);
+    for (size_t i = 0; i < fields->count; i++)
+        jw_bytes(out, NULL, fields->items[i].name);
+    jw_array_end(out);
+}
+
+static const struct http_fields *or_none(const struct http_fields *fields)
+{
+    static const struct http_fields none;
+    return fields != NULL ? fields : &none;
+}
+
+void record_request(struct buf *out, struct redactor *redactor,
+                    const struct request_record *request)
+{
+    const char *host = request->url != NULL ? request->url->host.name : NULL;
+    jw_string(out, "decision", request->denied ? "deny" : "allow");
+    if (request->unenforced)
+        jw_bool(out, "enforced", false);
+    optional_string(out, "mode", request->mode);
+    put_reason(out, request->reason, request->detail);
+    optional_string(out, "rule", request->rule);
+    optional_number(out, "status", request->status);
+    optional_string(out, "client", request->client);
+    jw_number(out, "connection", request->connection);
+    optional_string(out, "protocol", request->protocol);
+    if (request->url != NULL) {
+        jw_string(out, "host", host);
+        jw_number(out, "port", request->url->port);
+    }
+    redact_fields(redactor, out, "headers", or_none(request->headers), host);
+    put_names(out, "stripped", or_none(request->stripped));
+    redact_fields(redactor, out, "added", or_none(request->added), host);
+}
+
+static void put_upstream(struct buf *out, const struct upstream_record *upstream)
+{
+    jw_object(out, "upstream");
+    optional_string(out, "address", upstream->address.text);
+    optional_string(out, "local", upstream->local.text);
+    optional_string(out, "protocol", upstream->protocol);
+    optional_string(out, "tls_version", upstream->tls_version);
+    optional_string(out, "certificate_sha256", upstream->certificate_sha256);
+    jw_bool(out, "reused", upstream->reused);
+    jw_object_end(out);
+}
+
+static void put_measures(struct buf *out, const struct response_record *response)
+{
+    jw_object(out, "bytes");
+    jw_number(out, "sent", response->sent);
+    jw_number(out, "received", response->received);
+    jw_object_end(out);
+
+    jw_object(out, "timings");
+    optional_number(out, "recorded", response->timings.recorded);
+    optional_number(out, "connected", response->timings.connected);
+    optional_number(out, "first_byte", response->timings.first_byte);
+    jw_number(out, "total", response->timings.total);
+    jw_object_end(out);
+}
+
+void record_response(struct buf *out, struct redactor *redactor,
+                     const struct response_record *response)
+{
+    static const char *const outcomes[] = {
+        [OUTCOME_COMPLETE] = "complete", [OUTCOME_REFUSED] = "refused",
+        [OUTCOME_ABORTED] = "aborted",   [OUTCOME_FAILED] = "failed",
+        [OUTCOME_CUT] = "cut",
+    };
+    const char *host = response->url != NULL ? response->url->host.name : NULL;
+    optional_number(out, "status", response->status);
+    jw_string(out, "outcome", outcomes[response->outcome]);
+    put_reason(out, response->reason, response->detail);
+    if (response->upstream != NULL)
+        put_upstream(out, response->upstream);
+    put_measures(out, response);
+    if (response->headers != NULL)
+        redact_fields(redactor, out, "headers", response->headers, host);
+    optional_fields(out, redactor, "trailers", response->trailers, host);
+    optional_fields(out, redactor, "request_trailers", response->request_trailers, host);
+}

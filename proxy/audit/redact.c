@@ -1,0 +1,287 @@
+#include "proxy/audit/redact.h"
+
+#include <openssl/core_names.h>
+#include <stdlib.h>
+
+#include "lib/encoding.h"
+#include "lib/jw.h"
+
+#define FINGERPRINT_SIZE 8
+
+struct redactor {
+    const struct audit_redaction *changes;
+    EVP_MAC_CTX *mac;
+    struct buf text; /* the latest result */
+    struct buf name; /* a query name, decoded */
+};
+
+struct fingerprint {
+    char hex[2 * FINGERPRINT_SIZE + 1];
+};
+
+/* What is built in. A name is a pattern: `*` at either end stands for anything. */
+
+static const struct span secret_headers[] = {
+    SPAN_INIT("*authorization"),  SPAN_INIT("*cookie"),     SPAN_INIT("*api-key"),
+    SPAN_INIT("*apikey"),         SPAN_INIT("*-token"),     SPAN_INIT("*-secret"),
+    SPAN_INIT("*password"),       SPAN_INIT("*access-key"), SPAN_INIT("*subscription-key"),
+    SPAN_INIT("*-customer-key"),  SPAN_INIT("x-auth-key"),  SPAN_INIT("x-functions-key"),
+    SPAN_INIT("x-registry-auth"), SPAN_INIT("npm-otp"),
+};
+
+static const struct span secret_query_names[] = {
+    SPAN_INIT("key"),           SPAN_INIT("*api_key"),     SPAN_INIT("*api-key"),
+    SPAN_INIT("*apikey"),       SPAN_INIT("*access_key"),  SPAN_INIT("*subscription-key"),
+    SPAN_INIT("token"),         SPAN_INIT("*_token"),      SPAN_INIT("*-security-token"),
+    SPAN_INIT("accesstoken"),   SPAN_INIT("authtoken"),    SPAN_INIT("*secret"),
+    SPAN_INIT("*password"),     SPAN_INIT("passwd"),       SPAN_INIT("sig"),
+    SPAN_INIT("*signature"),    SPAN_INIT("*-credential"), SPAN_INIT("auth"),
+    SPAN_INIT("authorization"), SPAN_INIT("jwt"),          SPAN_INIT("code"),
+};
+
+static const struct span url_headers[] = {
+    SPAN_INIT("location"),       SPAN_INIT("referer"),       SPAN_INIT("content-location"),
+    SPAN_INIT("x-original-url"), SPAN_INIT("x-rewrite-url"),
+};
+
+static const struct audit_secret_path secret_paths[] = {
+    {"api.telegram.org", SPAN_INIT("/bot")},
+    {"api.telegram.org", SPAN_INIT("/file/bot")},
+};
+
+#define NAMES(array) ((struct audit_names){array, COUNT_OF(array)})
+
+struct redactor *redactor_new(const struct audit_redaction *changes,
+                              const unsigned char key[FINGERPRINT_KEY_SIZE])
+{
+    char digest[] = "SHA256";
+    const OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest, 0),
+        OSSL_PARAM_construct_end(),
+    };
+    EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
+    EVP_MAC_CTX *mac = hmac != NULL ? EVP_MAC_CTX_new(hmac) : NULL;
+    if (mac == NULL || EVP_MAC_init(mac, key, FINGERPRINT_KEY_SIZE, parameters) != 1)
+        fatal("OpenSSL cannot compute HMAC-SHA-256");
+    EVP_MAC_free(hmac);
+    struct redactor *redactor = mem_alloc(sizeof *redactor);
+    *redactor = (struct redactor){.changes = changes, .mac = mac};
+    return redactor;
+}
+
+void redactor_free(struct redactor *redactor)
+{
+    EVP_MAC_CTX_free(redactor->mac);
+    buf_free(&redactor->text);
+    buf_free(&redactor->name);
+    free(redactor);
+}
+
+static struct fingerprint fingerprint_of(struct redactor *redactor, struct span secret)
+{
+    unsigned char code[EVP_MAX_MD_SIZE];
+    size_t size = 0;
+    if (EVP_MAC_init(redactor->mac, NULL, 0, NULL) != 1 ||
+        EVP_MAC_update(redactor->mac, (const unsigned char *)secret.ptr, secret.len) != 1 ||
+        EVP_MAC_final(redactor->mac, code, &size, sizeof code) != 1)
+        fatal("OpenSSL cannot compute HMAC-SHA-256");
+    struct fingerprint fingerprint = {0};
+    hex_write(fingerprint.hex, code, FINGERPRINT_SIZE);
+    return fingerprint;
+}
+
+/* Names */
+
+static bool matches(struct span pattern, struct span name)
+{
+    if (pattern.len == 0 || name.len < pattern.len - 1)
+        return false;
+    size_t fixed = pattern.len - 1;
+    if (pattern.ptr[fixed] == '*')
+        return span_starts_nocase(name, span_take(pattern, fixed));
+    if (pattern.ptr[0] == '*')
+        return span_equal_nocase(span_skip(name, name.len - fixed), span_skip(pattern, 1));
+    return span_equal_nocase(name, pattern);
+}
+
+static inline bool is_among(struct audit_names patterns, struct span name)
+{
+    for (size_t i = 0; i < patterns.count; i++)
+        if (matches(patterns.items[i], name))
+            return true;
+    return false;
+}
+
+static bool is_secret_header(const struct audit_redaction *changes, struct span name)
+{
+    if (!is_among(NAMES(secret_headers), name) && !is_among(changes->headers, name))
+        return false;
+    /* That one holds a session's token, which no setting may put in the log. */
+    return !is_among(changes->reveal, name) || span_equal_nocase(name, SPAN("proxy-authorization"));
+}
+
+static bool is_secret_query_name(struct redactor *redactor, struct span encoded)
+{
+    buf_clear(&redactor->name);
+    percent_decode(&redactor->name, encoded);
+    struct span name = buf_peek(&redactor->name);
+    return (is_among(NAMES(secret_query_names), name) ||
+            is_among(redactor->changes->query, name)) &&
+           !is_among(redactor->changes->reveal, name);
+}
+
+/* URLs */
+
+/* Takes what precedes the first of `stops` off `rest`. */
+static struct span cut_before(struct span *rest, const char *stops)
+{
+    size_t size = rest->len;
+    for (; *stops != '\0' && size > 0; stops++) {
+        const char *stop = memchr(rest->ptr, *stops, size);
+        size = stop != NULL ? (size_t)(stop - rest->ptr) : size;
+    }
+    struct span before = span_take(*rest, size);
+    *rest = span_skip(*rest, size);
+    return before;
+}
+
+static void put_hidden(struct redactor *redactor, struct span secret)
+{
+    if (secret.len == 0)
+        return;
+    buf_append(&redactor->text, SPAN("REDACTED-"));
+    buf_append_number(&redactor->text, (int64_t)secret.len);
+    buf_append_byte(&redactor->text, '-');
+    buf_append(&redactor->text, span_of(fingerprint_of(redactor, secret).hex));
+}
+
+/* Pairs may follow `?`, `&`, `;` or `#`. A secret runs on over `;` and `?`, which it may hold. */
+static void put_query(struct redactor *redactor, struct span query)
+{
+    size_t copied = 0;
+    size_t name_at = 0;
+    bool in_name = true;
+    for (size_t i = 0; i < query.len; i++) {
+        char byte = query.ptr[i];
+        if (byte == '?' || byte == '&' || byte == ';' || byte == '#') {
+            name_at = i + 1;
+            in_name = true;
+        }
+        if (byte != '=' || !in_name)
+            continue;
+        in_name = false;
+        if (!is_secret_query_name(redactor, span_skip(span_take(query, i), name_at)))
+            continue;
+        buf_append(&redactor->text, span_skip(span_take(query, i + 1), copied));
+        size_t value_at = i + 1;
+        while (i + 1 < query.len && query.ptr[i + 1] != '&' && query.ptr[i + 1] != '#')
+            i++;
+        copied = i + 1;
+        put_hidden(redactor, span_skip(span_take(query, copied), value_at));
+    }
+    buf_append(&redactor->text, span_skip(query, copied));
+}
+
+/* An empty `host` could be any. */
+static const struct audit_secret_path *find_secret_path(const struct audit_secret_path *paths,
+                                                        size_t count, struct span host,
+                                                        struct span path)
+{
+    for (size_t i = 0; i < count; i++)
+        if (span_starts(path, paths[i].prefix) &&
+            (host.len == 0 || span_equal(host, span_of(paths[i].host))))
+            return &paths[i];
+    return NULL;
+}
+
+static void put_path(struct redactor *redactor, struct span host, struct span path)
+{
+    const struct audit_redaction *changes = redactor->changes;
+    const struct audit_secret_path *secret =
+        find_secret_path(changes->paths, changes->path_count, host, path);
+    if (secret == NULL)
+        secret = find_secret_path(secret_paths, COUNT_OF(secret_paths), host, path);
+    if (secret != NULL) {
+        buf_append(&redactor->text, secret->prefix);
+        path = span_skip(path, secret->prefix.len);
+        put_hidden(redactor, cut_before(&path, "/"));
+    }
+    buf_append(&redactor->text, path);
+}
+
+struct span redact_url(struct redactor *redactor, const struct url *url)
+{
+    buf_clear(&redactor->text);
+    if (url->scheme != SCHEME_NONE)
+        buf_append(&redactor->text,
+                   url->scheme == SCHEME_HTTPS ? SPAN("https://") : SPAN("http://"));
+    url_append_authority(&redactor->text, url);
+    if (url->scheme != SCHEME_NONE && !span_equal(url->path, SPAN("*"))) {
+        put_path(redactor, span_of(url->host.name), url->path);
+        put_query(redactor, url->query);
+    }
+    return buf_peek(&redactor->text);
+}
+
+/* Hides USER:PASSWORD@, and returns the rest. */
+static struct span put_authority(struct redactor *redactor, struct span authority)
+{
+    const char *at = authority.len > 0 ? memrchr(authority.ptr, '@', authority.len) : NULL;
+    size_t user_size = at != NULL ? (size_t)(at - authority.ptr) : 0;
+    put_hidden(redactor, span_take(authority, user_size));
+    buf_append(&redactor->text, span_skip(authority, user_size));
+    return span_skip(authority, at != NULL ? user_size + 1 : 0);
+}
+
+struct span redact_reference(struct redactor *redactor, struct span text, const char *host)
+{
+    buf_clear(&redactor->text);
+    struct span path = cut_before(&text, "?#");
+    struct span authority = cut_before(&path, "/");
+    if (span_starts(path, SPAN("//"))) {
+        put_authority(redactor, authority); /* that was the scheme */
+        buf_append(&redactor->text, SPAN("//"));
+        path = span_skip(path, 2);
+        authority = cut_before(&path, "/");
+    }
+    struct url named;
+    if (authority.len > 0) {
+        bool is_readable =
+            url_parse_authority(put_authority(redactor, authority), 1, &named) == NULL;
+        host = is_readable ? named.host.name : NULL;
+    }
+    put_path(redactor, span_of(host != NULL ? host : ""), path);
+    put_query(redactor, text);
+    return buf_peek(&redactor->text);
+}
+
+/* Headers */
+
+static void put_value(struct redactor *redactor, struct buf *out, const struct http_field *field,
+                      const char *host)
+{
+    if (is_secret_header(redactor->changes, field->name)) {
+        jw_string(out, NULL, "");
+        jw_object(out, NULL);
+        jw_number(out, "size", (int64_t)field->value.len);
+        jw_string(out, "fingerprint", fingerprint_of(redactor, field->value).hex);
+        jw_object_end(out);
+    } else if (is_among(NAMES(url_headers), field->name)) {
+        jw_bytes(out, NULL, redact_reference(redactor, field->value, host));
+    } else {
+        jw_bytes(out, NULL, field->value);
+    }
+}
+
+void redact_fields(struct redactor *redactor, struct buf *out, const char *key,
+                   const struct http_fields *fields, const char *host)
+{
+    jw_array(out, key);
+    for (size_t i = 0; i < fields->count; i++) {
+        jw_array(out, NULL);
+        jw_bytes(out, NULL, fields->items[i].name);
+        put_value(redactor, out, &fields->items[i], host);
+        jw_array_end(out);
+    }
+    jw_array_end(out);
+}

@@ -1,0 +1,39 @@
+/* spool.h: a body on its way to a file. It gathers bytes on the port's thread while the store
+ * writes those that came before, so a fast body goes in large pieces and a slow one in few. */
+#ifndef POSTERN_AUDIT_SPOOL_H
+#define POSTERN_AUDIT_SPOOL_H
+
+#include "proxy/audit/account.h"
+#include "proxy/audit/port.h"
+
+struct spool;
+
+enum side {
+    SIDE_REQUEST, /* its bytes leave only once they are written, so they are sent at once */
+    SIDE_RESPONSE,
+};
+
+/* What a spool needs of its trail. */
+struct spool_owner {
+    struct audit_port *port;
+    struct lane *lane;
+    char id[2 * AUDIT_ID_SIZE + 1];
+    struct task progress; /* runs when more of a request is written, and when a blob is made */
+};
+
+struct spool *spool_new(struct spool_owner *owner, enum side side);
+/* Removes the file. `owner` is not used again. */
+void spool_discard(struct spool *spool);
+
+void spool_append(struct spool *spool, struct span bytes);
+/* Ends it, and has it made a blob. `hash` is of all that was appended. */
+void spool_seal(struct spool *spool, const struct sha256 *hash);
+
+int64_t spool_written(const struct spool *spool);
+bool spool_is_sealed(const struct spool *spool);
+/* Whether someone removed the file, so that it will never be written. */
+bool spool_is_lost(const struct spool *spool);
+/* Once it is sealed, and unless it is lost. */
+const char *spool_blob(const struct spool *spool);
+
+#endif

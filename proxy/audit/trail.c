@@ -1,0 +1,325 @@
+#include "proxy/audit/trail.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "lib/jw.h"
+#include "proxy/audit/body.h"
+#include "proxy/audit/record.h"
+
+enum progress {
+    NOT_MADE,
+    STORING, /* a response's record waits for its bodies */
+    HANDED_OVER,
+    WRITTEN,
+};
+
+struct trail_record {
+    enum progress progress;
+    struct receipt receipt;
+};
+
+struct trail {
+    struct spool_owner owner;
+    struct task *changed; /* NULL once the trail is finished */
+    struct outage_watcher watcher;
+    struct lane_waiter waiter;
+
+    struct trail_record request, response;
+    struct buf subject;
+    struct open_request open;
+    bool opens;
+    struct buf ending; /* the response's fields, while its record is STORING */
+
+    struct body request_body, response_body;
+    bool describes_request_body, describes_response_body; /* in the response's record */
+    bool request_is_whole, response_is_whole;
+};
+
+static void tell_owner(struct trail *trail)
+{
+    if (trail->changed != NULL)
+        loop_defer(trail->owner.port->loop, trail->changed);
+}
+
+/* Spools go only here, after the record that holds their bytes, so no crash can lose both. */
+static void free_if_done(struct trail *trail)
+{
+    if (trail->changed != NULL || trail->request.progress == HANDED_OVER ||
+        trail->response.progress == STORING || trail->response.progress == HANDED_OVER)
+        return;
+    task_cancel(&trail->owner.progress);
+    body_free(&trail->request_body);
+    body_free(&trail->response_body);
+    buf_free(&trail->subject);
+    buf_free(&trail->ending);
+    lane_leave(trail->owner.lane);
+    free(trail);
+}
+
+/* Records */
+
+/* `paid` is how much of the record the account has been charged for already. */
+static void hand_over(struct trail *trail, struct trail_record *record, struct entry entry,
+                      int64_t paid)
+{
+    port_end_record(trail->owner.port, entry, &record->receipt, record == &trail->request);
+    record->progress = HANDED_OVER;
+    trail->owner.lane->backlog += record->receipt.size;
+    account_charge(trail->owner.lane->account, record->receipt.size - paid);
+}
+
+static void note_written(struct trail *trail, struct trail_record *record)
+{
+    record->progress = WRITTEN;
+    lane_relieve(trail->owner.lane, record->receipt.size, trail->owner.port->loop);
+    tell_owner(trail);
+    free_if_done(trail);
+}
+
+static void on_request_written(struct receipt *receipt)
+{
+    struct trail *trail = CONTAINER_OF(receipt, struct trail, request.receipt);
+    note_written(trail, &trail->request);
+}
+
+static void on_response_written(struct receipt *receipt)
+{
+    struct trail *trail = CONTAINER_OF(receipt, struct trail, response.receipt);
+    note_written(trail, &trail->response);
+}
+
+static struct buf *begin_record(struct trail *trail, const char *event)
+{
+    struct buf *out = audit_event_begin(trail->owner.port, event);
+    jw_raw(out, NULL, trail->open.subject);
+    return out;
+}
+
+static void write_subject(struct trail *trail, const struct request_record *request)
+{
+    struct buf *subject = &trail->subject;
+    struct span session = account_fields(trail->owner.lane->account);
+    jw_string(subject, "id", trail->owner.id);
+    if (session.len > 0)
+        jw_raw(subject, NULL, session);
+    size_t identity_size = buf_len(subject);
+    record_target(subject, trail->owner.port->redactor, request);
+    trail->open = open_request_of(buf_peek(subject), identity_size);
+}
+
+static bool takes_body(const struct request_record *request)
+{
+    if (request->is_tunnel)
+        return false;
+    if (request->opens)
+        return request->body_is_whole && request->body.len <= AUDIT_INLINE_MAX;
+    return request->body_is_whole || request->body.len > 0;
+}
+
+static void describe_body_in_hand(struct trail *trail, struct buf *out,
+                                  const struct request_record *request)
+{
+    struct body_record body = {
+        .mode = request->bodies,
+        .size = (int64_t)request->body.len,
+        .is_complete = request->body_is_whole,
+        .stored = MIN((int64_t)request->body.len, AUDIT_INLINE_MAX),
+        .bytes = request->body,
+    };
+    if (body.mode != AUDIT_BODIES_NONE)
+        body.hash = digest_of(trail->owner.port->digest, request->body);
+    record_body(out, "body", &body);
+    trail->request_body.size = body.size;
+}
+
+static size_t kept_of_request(const struct trail *trail, struct span bytes)
+{
+    return trail->request_body.mode == AUDIT_BODIES_FULL ? bytes.len : 0;
+}
+
+void trail_record_request(struct trail *trail, const struct request_record *request)
+{
+    assert(trail->request.progress == NOT_MADE);
+    trail->opens = request->opens;
+    trail->request_body.mode = trail->response_body.mode = request->bodies;
+    trail->describes_response_body = request->opens && !request->is_tunnel;
+    trail->describes_request_body = trail->describes_response_body && !takes_body(request);
+
+    write_subject(trail, request);
+    struct buf *out = begin_record(trail, "request");
+    record_request(out, trail->owner.port->redactor, request);
+    if (takes_body(request))
+        describe_body_in_hand(trail, out, request);
+    hand_over(trail, &trail->request, (struct entry){.opens = request->opens ? &trail->open : NULL},
+              0);
+
+    if (trail->describes_request_body) {
+        size_t keep = kept_of_request(trail, request->body);
+        account_charge(trail->owner.lane->account, (int64_t)keep);
+        body_add(&trail->request_body, &trail->owner, request->body, keep);
+    }
+}
+
+static bool bodies_are_settled(const struct trail *trail)
+{
+    return body_is_settled(&trail->request_body) && body_is_settled(&trail->response_body);
+}
+
+static void end_response(struct trail *trail, struct buf *out)
+{
+    int64_t paid = 0;
+    if (trail->describes_request_body)
+        paid += body_describe(&trail->request_body, out, "request_body", trail->request_is_whole);
+    if (trail->describes_response_body)
+        paid += body_describe(&trail->response_body, out, "body", trail->response_is_whole);
+    hand_over(trail, &trail->response, (struct entry){.closes = &trail->open}, paid);
+}
+
+static void on_progress(struct task *task)
+{
+    struct trail *trail = CONTAINER_OF(task, struct trail, owner.progress);
+    tell_owner(trail);
+    if (trail->response.progress != STORING || !bodies_are_settled(trail))
+        return;
+    struct buf *out = begin_record(trail, "response");
+    jw_raw(out, NULL, buf_peek(&trail->ending));
+    end_response(trail, out);
+}
+
+static void record_ending(struct trail *trail, const struct response_record *response)
+{
+    struct audit_port *port = trail->owner.port;
+    trail->request_is_whole = response->request_is_whole;
+    trail->response_is_whole = response->response_is_whole;
+    if (response->headers == NULL && trail->response_body.size == 0)
+        trail->describes_response_body = false;
+    if (trail->describes_request_body)
+        body_end(&trail->request_body, port->digest);
+    if (trail->describes_response_body)
+        body_end(&trail->response_body, port->digest);
+
+    if (bodies_are_settled(trail)) {
+        struct buf *out = begin_record(trail, "response");
+        record_response(out, port->redactor, response);
+        end_response(trail, out);
+    } else {
+        record_response(&trail->ending, port->redactor, response);
+        trail->response.progress = STORING;
+    }
+}
+
+/* Bodies */
+
+bool trail_add_request_body(struct trail *trail, struct span bytes)
+{
+    if (bytes.len == 0)
+        return true;
+    assert(trail->describes_request_body);
+    int64_t keep = (int64_t)kept_of_request(trail, bytes);
+    if (account_take(trail->owner.lane->account, keep, keep) != keep)
+        return false;
+    body_add(&trail->request_body, &trail->owner, bytes, (size_t)keep);
+    return true;
+}
+
+void trail_add_response_body(struct trail *trail, struct span bytes)
+{
+    if (!trail->describes_response_body)
+        return;
+    struct body *body = &trail->response_body;
+    int64_t keep = 0;
+    if (body->mode == AUDIT_BODIES_FULL && body->kept == body->size) {
+        int64_t room = trail->owner.port->store->disk->options->max_response - body->kept;
+        keep = account_take(trail->owner.lane->account, 1, MIN((int64_t)bytes.len, room));
+    }
+    body_add(body, &trail->owner, bytes, (size_t)keep);
+}
+
+/* The four questions */
+
+bool trail_head_may_leave(const struct trail *trail)
+{
+    return trail->request.progress == WRITTEN;
+}
+
+int64_t trail_body_may_leave(const struct trail *trail)
+{
+    const struct body *body = &trail->request_body;
+    if (!trail_head_may_leave(trail))
+        return 0;
+    return body->spool != NULL ? spool_written(body->spool) : body->size;
+}
+
+bool trail_is_congested(struct trail *trail)
+{
+    struct lane *lane = trail->owner.lane;
+    if (!lane_is_full(lane))
+        return false;
+    if (!list_is_linked(&trail->waiter.link)) {
+        list_append(&lane->waiting, &trail->waiter.link);
+        port_hurry(trail->owner.port);
+    }
+    return true;
+}
+
+static bool is_behind(const struct body *body)
+{
+    return body->spool != NULL && spool_written(body->spool) < body->kept;
+}
+
+bool trail_has_failed(const struct trail *trail)
+{
+    const struct spool *upload = trail->request_body.spool;
+    if (upload != NULL && spool_is_lost(upload))
+        return true;
+    bool waits = trail->request.progress == HANDED_OVER || list_is_linked(&trail->waiter.link) ||
+                 is_behind(&trail->request_body) || is_behind(&trail->response_body);
+    return waits && !audit_is_available(trail->owner.port);
+}
+
+static void on_outage(struct outage_watcher *watcher)
+{
+    struct trail *trail = CONTAINER_OF(watcher, struct trail, watcher);
+    if (trail_has_failed(trail))
+        tell_owner(trail);
+}
+
+/* A trail's life */
+
+struct trail *trail_new(struct audit_port *port, struct audit_account *account,
+                        struct task *changed)
+{
+    struct trail *trail = mem_alloc(sizeof *trail);
+    *trail = (struct trail){
+        .owner = {.port = port,
+                  .lane = lane_join(&port->lanes, account),
+                  .progress.run = on_progress},
+        .changed = changed,
+        .watcher.notice = on_outage,
+        .waiter.wake = changed,
+        .request.receipt.written = on_request_written,
+        .response.receipt.written = on_response_written,
+        .request_body.side = SIDE_REQUEST,
+        .response_body.side = SIDE_RESPONSE,
+    };
+    port_new_id(port, trail->owner.id);
+    list_append(&port->watchers, &trail->watcher.link);
+    return trail;
+}
+
+const char *trail_id(const struct trail *trail)
+{
+    return trail->owner.id;
+}
+
+void trail_finish(struct trail *trail, const struct response_record *response)
+{
+    assert((response != NULL) == trail->opens);
+    trail->changed = NULL;
+    list_remove(&trail->watcher.link);
+    list_remove(&trail->waiter.link);
+    if (response != NULL)
+        record_ending(trail, response);
+    free_if_done(trail);
+}

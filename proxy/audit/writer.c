@@ -1,0 +1,72 @@
+#include "proxy/audit/writer.h"
+
+#define CHECKPOINT_INTERVAL (2 * SECOND)
+
+void writer_init(struct writer *writer, struct disk *disk, const struct keys *keys)
+{
+    *writer = (struct writer){0};
+    service_init(&writer->service);
+    chain_init(&writer->chain, disk, keys);
+}
+
+void writer_free(struct writer *writer)
+{
+    recovery_free(writer->recovery);
+    chain_free(&writer->chain);
+}
+
+static struct batch *batch_of(struct list *link)
+{
+    return CONTAINER_OF(job_of(link), struct batch, job);
+}
+
+static void add_batch(struct chain *chain, const struct batch *batch)
+{
+    struct span text = buf_peek(&batch->text);
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct entry *entry = &batch->entries[i];
+        chain_add(chain, entry, span_take(text, entry->size));
+        text = span_skip(text, entry->size + 1);
+    }
+}
+
+static void write_and_send_home(struct writer *writer, struct list *batches)
+{
+    bool written = chain_flush(&writer->chain);
+    for (struct list *link; (link = list_shift(batches)) != NULL;) {
+        writer->lost += written ? 0 : (int64_t)batch_of(link)->count;
+        job_send_home(job_of(link));
+    }
+}
+
+static void *run_writer(void *context)
+{
+    struct writer *writer = context;
+    struct chain *chain = &writer->chain;
+    recovery_finish(writer->recovery, chain);
+
+    /* A run's first write is signed too, so a log with no checkpoint is never ours. */
+    usec sign_at = 0;
+    usec wake_at = UNLIMITED;
+    for (struct list batches; service_take(&writer->service, &batches, wake_at);) {
+        list_each (link, &batches)
+            add_batch(chain, batch_of(link));
+        usec now = clock_now();
+        if (now >= sign_at && !chain_is_signed(chain)) {
+            chain_add_checkpoint(chain, false);
+            sign_at = now + CHECKPOINT_INTERVAL;
+        }
+        write_and_send_home(writer, &batches);
+        wake_at = chain_is_signed(chain) ? UNLIMITED : sign_at;
+    }
+    chain_add_checkpoint(chain, list_is_empty(&chain->open));
+    chain_flush(chain);
+    return NULL;
+}
+
+bool writer_start(struct writer *writer, struct error *error)
+{
+    writer->recovery = recovery_begin(&writer->chain, error);
+    return writer->recovery != NULL &&
+           service_start(&writer->service, "audit-writer", run_writer, writer, error);
+}
