@@ -1,0 +1,71 @@
+"""The fixtures. Every case has a network of its own, and every log is checked at its end."""
+
+import os
+import resource
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("kit")
+
+from kit import network  # noqa: E402
+from kit.invariants import check_log  # noqa: E402
+from kit.origin import Origin  # noqa: E402
+from kit.pki import Authority  # noqa: E402
+from kit.proxy import Proxy  # noqa: E402
+from kit.resolver import Resolver  # noqa: E402
+
+
+def pytest_configure() -> None:
+    if "POSTERN" not in os.environ:
+        raise pytest.UsageError("start this suite with: test/e2e/run PATH/TO/postern")
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+@pytest.fixture(autouse=True)
+def own_network() -> None:
+    network.enter_new()
+
+
+@pytest.fixture(scope="session")
+def origin_ca(tmp_path_factory: pytest.TempPathFactory) -> Authority:
+    """Signs the origins' certificates. postern trusts it; its clients do not."""
+    return Authority(tmp_path_factory.mktemp("pki"), "origins")
+
+
+@pytest.fixture
+def origin(origin_ca: Authority) -> Iterator[Origin]:
+    origin = Origin(origin_ca)
+    origin.listen(80)
+    origin.listen(443, tls=origin.tls)
+    yield origin
+    origin.close()
+    assert not origin.errors, "an origin's handler failed"
+
+
+@pytest.fixture
+def resolver() -> Iterator[Resolver]:
+    resolver = Resolver()
+    yield resolver
+    resolver.close()
+
+
+@pytest.fixture
+def proxy(tmp_path: Path, origin: Origin, resolver: Resolver) -> Iterator[Proxy]:
+    """postern, not started yet."""
+    proxy = Proxy(Path(os.environ["POSTERN"]), tmp_path, origin.ca.cert_path)
+    yield proxy
+    proxy.drop_clients()
+    origin.close()
+    if proxy.process is not None:
+        proxy.stop()
+    if proxy.has_served:
+        check_log(proxy, origin.requests)
+
+
+@pytest.fixture(params=["http", "https"])
+def scheme(request: pytest.FixtureRequest) -> str:
+    """Runs a case with absolute URLs in the clear, and again inside an inspected tunnel."""
+    return str(request.param)

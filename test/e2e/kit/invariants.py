@@ -1,0 +1,126 @@
+"""What must hold of any log once postern has stopped, whatever the case did."""
+
+import hashlib
+import json
+import re
+import stat
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from kit import KIB
+from kit.log import Log, Record
+from kit.message import Request
+from kit.proxy import Proxy
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
+_TYPES: dict[str, type] = {
+    **dict.fromkeys("v seq port status size stored sent received".split(), int),
+    **dict.fromkeys("time node event prev id session session_id client protocol method url host "
+                    "decision reason rule outcome address local sha256 text base64 blob "
+                    "fingerprint".split(), str),
+    **dict.fromkeys("headers trailers request_trailers stripped added".split(), list),
+    **dict.fromkeys("body request_body upstream bytes timings".split(), dict),
+    **dict.fromkeys("enforced complete".split(), bool),
+}
+_OPERATORS_OWN = {"policy", "labels"}  # their keys are not the log's fields
+_OUTCOMES = {"complete", "refused", "aborted", "failed", "cut"}
+_UNREAD_MODES = ("tunnel", "tcp")
+
+
+def check_log(proxy: Proxy, seen: Sequence[Request]) -> None:
+    """`seen` is every request that reached an origin."""
+    records = _read_chain(proxy.log)
+    types = dict(_TYPES)
+    for record in records:
+        _check_types(record, types)
+        for name in ("body", "request_body"):
+            if name in record:
+                _check_body(proxy.log, record[name])
+    _check_pairs(records)
+    _check_coverage(records, seen)
+    for path in proxy.log.folder.rglob("*"):
+        assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, f"others can read {path}"
+    proxy.run("audit", "verify", "--state-dir", proxy.state)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
+    assert len(dict(pairs)) == len(pairs), f"a key is repeated in {pairs}"
+    return dict(pairs)
+
+
+def _read_chain(log: Log) -> list[Record]:
+    records: list[Record] = []
+    previous = "0" * 64
+    for file in log.files():
+        *lines, rest = file.read_bytes().split(b"\n")
+        assert rest == b"", f"{file} ends in a torn line"
+        for line in lines:
+            record = json.loads(line.decode("utf-8"), object_pairs_hook=_without_repeats)
+            assert (record["v"], record["seq"], record["prev"]) == (1, len(records) + 1, previous)
+            assert _TIME.fullmatch(record["time"]) and record["node"] and record["event"]
+            records.append(record)
+            previous = hashlib.sha256(line).hexdigest()
+    assert records, "the log is empty"
+    return records
+
+
+def _check_types(value: object, types: dict[str, type]) -> None:
+    if isinstance(value, list):
+        for item in value:
+            _check_types(item, types)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            assert type(item) is types.setdefault(name, type(item)), f"{name} in {value}"
+            if name not in _OPERATORS_OWN:
+                _check_types(item, types)
+
+
+def _check_body(log: Log, body: Record) -> None:
+    forms = body.keys() & {"text", "base64", "blob"}
+    assert len(forms) <= 1, body
+    if not forms:
+        return
+    if "blob" in body:
+        with open(log.folder / body["blob"], "rb") as blob:
+            digest, size = hashlib.file_digest(blob, "sha256"), blob.tell()
+    else:
+        content = log.content(body)
+        digest, size = hashlib.sha256(content), len(content)
+        assert size <= 16 * KIB
+    assert size == body.get("stored", body["size"]), body
+    assert size < body["size"] or digest.hexdigest() == body["sha256"], body
+
+
+def _check_pairs(records: list[Record]) -> None:
+    """Exactly one response follows each request that went on, and none follows any other."""
+    ids: set[str] = set()
+    waiting: dict[str, Record] = {}
+    for record in records:
+        if record["event"] == "request":
+            assert record["id"] not in ids, f"a second request with this id: {record}"
+            ids.add(record["id"])
+            if record["decision"] == "deny":
+                assert record["reason"], record
+            elif record.get("mode") != "inspect":
+                waiting[record["id"]] = record
+        elif record["event"] == "response":
+            assert record["id"] in waiting, f"no open request for {record}"
+            request = waiting.pop(record["id"])
+            assert record["outcome"] in _OUTCOMES, record
+            for name in ("session", "session_id", "method", "url"):
+                assert record[name] == request[name], record
+    assert not waiting, "requests without a response record"
+
+
+def _check_coverage(records: list[Record], seen: Sequence[Request]) -> None:
+    """Each request that an origin saw was allowed in the log, or came by an unread tunnel."""
+    allowed = [r for r in records if r["event"] == "request" and r["decision"] == "allow"]
+    unread = {record["host"] for record in allowed if record.get("mode") in _UNREAD_MODES}
+    recorded = Counter((r["method"], r["url"].partition("://")[2].partition("?")[0])
+                       for r in allowed)
+    arrived = Counter((request.method, f"{request.get('Host')}{request.path}") for request in seen
+                      if str(request.get("Host")).partition(":")[0] not in unread)
+    for (method, url), count in arrived.items():
+        tries = 1 if method in ("POST", "PATCH") else 2
+        assert count <= tries * recorded[method, url], f"{method} {url} left unrecorded"

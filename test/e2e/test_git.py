@@ -1,0 +1,83 @@
+"""git clones and pushes through postern with nothing but `postern env`."""
+
+import subprocess
+
+import pytest
+
+from kit import HOST, MIB
+from kit.origin import reply
+from kit.sandbox import SESSIONS, Sandbox
+from kit.traffic import noise
+
+URL = f"https://{HOST}/project.git"
+AUTHOR = ["-c", "user.name=Test", "-c", "user.email=test@example.test"]
+
+
+@pytest.fixture
+def server(origin, tmp_path):
+    """Serves one repository with `git http-backend`, and returns a way to run git beside it."""
+    root = tmp_path / "server"
+    root.mkdir()
+
+    def git(*arguments, stdin=b"", **variables):
+        env = {"PATH": "/usr/bin:/bin", "HOME": str(root), "GIT_CONFIG_NOSYSTEM": "1", **variables}
+        return subprocess.run(["git", *arguments], cwd=root, env=env, input=stdin,
+                              capture_output=True, check=True).stdout
+
+    def backend(request):
+        request.read_body()
+        output = git("http-backend", stdin=request.body, GIT_PROJECT_ROOT=str(root),
+                     GIT_HTTP_EXPORT_ALL="1", REMOTE_USER="test", REQUEST_METHOD=request.method,
+                     PATH_INFO=request.path, QUERY_STRING=request.target.partition("?")[2],
+                     CONTENT_TYPE=request.get("Content-Type") or "",
+                     GIT_PROTOCOL=request.get("Git-Protocol") or "")
+        lines, _, body = output.partition(b"\r\n\r\n")
+        reply(request, body, [line.split(": ", 1) for line in lines.decode().split("\r\n")])
+
+    git("init", "-b", "main", "seed")
+    (root / "seed" / "README").write_text("seeded\n")
+    git("-C", "seed", "add", "README")
+    git("-C", "seed", *AUTHOR, "commit", "-m", "Seed")
+    git("clone", "--bare", "seed", "project.git")
+    origin.default = backend
+    return git
+
+
+def clone_and_commit(sandbox, content):
+    sandbox.run("git", "clone", URL, "work")
+    assert (sandbox.home / "work" / "README").read_text() == "seeded\n"
+    (sandbox.home / "work" / "data").write_bytes(content)
+    sandbox.run("git", "-C", "work", "add", "data")
+    sandbox.run("git", "-C", "work", *AUTHOR, "commit", "-m", "Add data")
+
+
+def test_clone_and_a_chunked_push(proxy, origin, server):
+    proxy.start(sessions=SESSIONS)
+    sandbox, content = Sandbox(proxy), noise(3 * MIB)
+    clone_and_commit(sandbox, content)
+    sandbox.run("git", "-C", "work", "push")
+
+    assert server("-C", "project.git", "show", "main:data") == content
+    push = origin.requests[-1]
+    assert push.get("Transfer-Encoding") == "chunked"
+    record = proxy.log.wait("response", 2, url=f"{URL}/git-receive-pack")[-1]
+    assert proxy.log.content(record["request_body"]) == push.body
+
+
+def test_refused_push_shows_its_reason(proxy, origin, server):
+    proxy.start({"deny": [{"host": HOST, "query": {"service": "git-receive-pack"}}]},
+                sessions=SESSIONS)
+    sandbox = Sandbox(proxy)
+    clone_and_commit(sandbox, b"small")
+    said = sandbox.run("git", "-C", "work", "push", succeeds=False).stderr
+    assert "remote: " in said and "denied_by_rule" in said
+    assert proxy.log.one("request", decision="deny")["id"] in said
+    assert not any("receive-pack" in request.target for request in origin.requests)
+
+
+def test_clone_when_git_waits_for_the_challenge(proxy, server):
+    proxy.start(sessions=SESSIONS)
+    sandbox = Sandbox(proxy)
+    sandbox.run("env", "-u", "GIT_HTTP_PROXY_AUTHMETHOD", "git", "clone", URL, "work")
+    assert (sandbox.home / "work" / "README").read_text() == "seeded\n"
+    assert proxy.log.records("request", status=407)
