@@ -8,6 +8,16 @@
 
 #define SPOOL_DIRECTORY "spool"
 
+enum side {
+    SIDE_REQUEST,
+    SIDE_RESPONSE,
+};
+
+static inline const char *side_name(enum side side)
+{
+    return side == SIDE_REQUEST ? "request" : "response";
+}
+
 /* From the log's directory. */
 struct blob_name {
     char text[sizeof "blobs/2026-01-01/" + SHA256_DIGITS];

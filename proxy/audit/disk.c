@@ -7,6 +7,7 @@
 
 #include "lib/file.h"
 
+#define RETRY_INTERVAL (100 * MILLISECOND)
 /* Beyond this many paths in a round, it is cheaper to sync the whole file system. */
 #define UNSYNCED_MAX 128
 
@@ -24,7 +25,7 @@ struct round {
 void disk_init(struct disk *disk, const char *state_dir, const struct audit_options *options)
 {
     *disk = (struct disk){
-        .directory = file_join(state_dir, "audit"),
+        .directory = file_join(state_dir, AUDIT_DIRECTORY),
         .options = options,
         .give_up_at = UNLIMITED,
     };
@@ -43,9 +44,9 @@ bool disk_persist(struct disk *disk, enum disk_user user,
     while (!attempt(context, &error)) {
         if (atomic_fetch_or(&disk->failing, user) == 0)
             say("%s; traffic is stopped until the audit log can be written", error.text);
-        if (clock_now() + DISK_RETRY_INTERVAL >= disk->give_up_at)
+        if (clock_now() + RETRY_INTERVAL >= disk->give_up_at)
             return false;
-        usleep(DISK_RETRY_INTERVAL);
+        usleep(RETRY_INTERVAL);
     }
     if ((disk->failing & user) != 0 && atomic_fetch_and(&disk->failing, ~(unsigned)user) == user)
         say("the audit log can be written again");

@@ -8,8 +8,6 @@
 #include "proxy/audit/options.h"
 #include "proxy/audit/service.h"
 
-#define DISK_RETRY_INTERVAL (100 * MILLISECOND)
-
 enum disk_user {
     DISK_WRITER = 1,
     DISK_STORE = 2,

@@ -8,8 +8,6 @@
 #include "lib/encoding.h"
 #include "lib/file.h"
 
-#define KEY_FILE_MAX (64 * KIB)
-
 struct key_file {
     const char *name;
     const char *holds;

@@ -5,13 +5,16 @@
 #include "lib/clock.h"
 #include "lib/span.h"
 
+/* Where the log is, in the state directory. */
+#define AUDIT_DIRECTORY "audit"
+
 enum audit_bodies {
     AUDIT_BODIES_FULL,
     AUDIT_BODIES_HASH, /* the size and hash */
     AUDIT_BODIES_NONE, /* the size */
 };
 
-/* Names that match in any case; one that ends in `*` is a prefix. */
+/* Names that match in any case; a `*` at one end stands for anything. */
 struct audit_names {
     const struct span *items;
     size_t count;

@@ -213,9 +213,9 @@ static void salvage_body(struct recovery *recovery, struct chain *chain, struct 
     buf_free(&bytes);
 }
 
-static struct span spool_name(struct recovery *recovery, struct span id, const char *side)
+static struct span spool_name(struct recovery *recovery, struct span id, enum side side)
 {
-    return span_of(arena_printf(recovery->arena, "%.*s.%s", SPAN_ARG(id), side));
+    return span_of(arena_printf(recovery->arena, "%.*s.%s", SPAN_ARG(id), side_name(side)));
 }
 
 static void close_orphan(struct recovery *recovery, struct chain *chain, struct orphan *orphan)
@@ -225,9 +225,9 @@ static void close_orphan(struct recovery *recovery, struct chain *chain, struct 
     jw_raw(&fields, NULL, orphan->request.subject);
     jw_string(&fields, "outcome", "cut");
     jw_string(&fields, "detail", "postern ended before this exchange was recorded as ended");
-    salvage_body(recovery, chain, spool_name(recovery, orphan->id, "request"), &fields,
+    salvage_body(recovery, chain, spool_name(recovery, orphan->id, SIDE_REQUEST), &fields,
                  "request_body");
-    salvage_body(recovery, chain, spool_name(recovery, orphan->id, "response"), &fields, "body");
+    salvage_body(recovery, chain, spool_name(recovery, orphan->id, SIDE_RESPONSE), &fields, "body");
     struct entry entry = {.time = clock_wall(), .closes = &orphan->request};
     chain_add(chain, &entry, buf_peek(&fields));
     buf_free(&fields);

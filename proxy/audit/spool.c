@@ -89,8 +89,7 @@ struct spool *spool_new(struct spool_owner *owner, enum side side)
         .progress = &owner->progress,
         .send.run = send_step,
     };
-    snprintf(spool->file.name, sizeof spool->file.name, "%s.%s", owner->id,
-             side == SIDE_REQUEST ? "request" : "response");
+    snprintf(spool->file.name, sizeof spool->file.name, "%s.%s", owner->id, side_name(side));
     return spool;
 }
 

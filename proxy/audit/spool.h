@@ -8,11 +8,6 @@
 
 struct spool;
 
-enum side {
-    SIDE_REQUEST, /* its bytes leave only once they are written, so they are sent at once */
-    SIDE_RESPONSE,
-};
-
 /* What a spool needs of its trail. */
 struct spool_owner {
     struct audit_port *port;
@@ -21,6 +16,7 @@ struct spool_owner {
     struct task progress; /* runs when more of a request is written, and when a blob is made */
 };
 
+/* A request's bytes leave only once they are written, so they are sent to the store at once. */
 struct spool *spool_new(struct spool_owner *owner, enum side side);
 /* Removes the file. `owner` is not used again. */
 void spool_discard(struct spool *spool);

@@ -1,0 +1,53 @@
+#include "proxy/audit/keyring.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <stdlib.h>
+
+#include "lib/file.h"
+#include "proxy/audit/keys.h"
+
+static void read_keys(struct keyring *ring, struct span text)
+{
+    char no_passphrase[] = ""; /* or OpenSSL would ask for one on the terminal */
+    BIO *pem = mem_must(BIO_new_mem_buf(text.ptr, (int)text.len));
+    for (EVP_PKEY *key; (key = PEM_read_bio_PUBKEY(pem, NULL, NULL, no_passphrase)) != NULL;) {
+        if (!EVP_PKEY_is_a(key, "ED25519")) {
+            EVP_PKEY_free(key);
+            continue;
+        }
+        ring->keys = mem_resize(ring->keys, ring->count + 1, sizeof(EVP_PKEY *));
+        ring->keys[ring->count++] = key;
+    }
+    BIO_free(pem);
+    ERR_clear_error();
+}
+
+bool keyring_load(struct keyring *ring, const char *path, struct error *error)
+{
+    *ring = (struct keyring){0};
+    struct buf text = {0};
+    bool was_read = file_read(path, KEY_FILE_MAX, &text, error);
+    if (was_read)
+        read_keys(ring, buf_peek(&text));
+    buf_free(&text);
+    if (was_read && ring->count == 0)
+        return fail(error, "%s holds no Ed25519 public key in PEM, as a log's %s does", path,
+                    PUBLIC_KEYS_FILE);
+    return was_read;
+}
+
+void keyring_free(struct keyring *ring)
+{
+    for (size_t i = 0; i < ring->count; i++)
+        EVP_PKEY_free(ring->keys[i]);
+    free(ring->keys);
+}
+
+EVP_PKEY *keyring_find(const struct keyring *ring, struct span name)
+{
+    for (size_t i = 0; i < ring->count; i++)
+        if (span_equal(name, span_of(key_name_of(ring->keys[i]).hex)))
+            return ring->keys[i];
+    return NULL;
+}

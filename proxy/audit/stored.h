@@ -1,0 +1,33 @@
+/* stored.h: a body as a record describes it, read back. Nothing in a log is trusted. */
+#ifndef POSTERN_AUDIT_STORED_H
+#define POSTERN_AUDIT_STORED_H
+
+#include <jansson.h>
+
+#include "lib/buf.h"
+#include "proxy/audit/blob.h"
+
+struct stored_body {
+    int64_t size;
+    int64_t stored; /* how much of it the log holds */
+    bool is_complete;
+    struct sha256 hash;    /* empty if it was not hashed */
+    struct blob_name blob; /* empty unless that is where the bytes are */
+    struct buf bytes;
+};
+
+/* A line as a JSON object, or NULL. The caller releases it with json_decref(). */
+json_t *record_parse(struct span line, struct error *error);
+/* A JSON string's bytes; empty for anything else. */
+struct span json_span(const json_t *string);
+
+/* Checks the bytes too if they are in the record. Free `body` even if this fails. */
+MUST_USE bool stored_body_parse(struct stored_body *body, const json_t *described,
+                                struct digest *digest, struct error *error);
+void stored_body_free(struct stored_body *body);
+
+/* Whether the body's blob holds the bytes that the record describes. */
+MUST_USE bool stored_body_check_blob(const struct stored_body *body, const char *log_dir,
+                                     struct digest *digest, struct error *error);
+
+#endif

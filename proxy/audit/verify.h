@@ -1,0 +1,34 @@
+/* verify.h: checks a log's chain, its checkpoints and every stored body. It changes nothing, and
+ * works while the log is being written. */
+#ifndef POSTERN_AUDIT_VERIFY_H
+#define POSTERN_AUDIT_VERIFY_H
+
+#include "lib/arena.h"
+#include "proxy/audit/digest.h"
+#include "proxy/audit/keyring.h"
+
+#define VERIFY_PROBLEMS_MAX 100
+
+struct log_problem {
+    const char *file; /* a path */
+    int64_t line;     /* 0 if it concerns no line */
+    const char *text;
+};
+
+struct log_report {
+    int64_t files, records, checkpoints, blobs;
+    int64_t last_seq;
+    struct sha256 last_hash;
+    int64_t unsigned_records; /* at the end, after the last checkpoint that holds */
+    int64_t torn_bytes;       /* after the last whole line */
+    bool is_closed;           /* it ends as a clean stop leaves it */
+
+    int64_t problem_count; /* the log verifies if there are none; only the first are listed */
+    struct log_problem problems[VERIFY_PROBLEMS_MAX];
+};
+
+/* What `report` points to is in `arena`. */
+void log_verify(const char *log_dir, const struct keyring *ring, struct arena *arena,
+                struct log_report *report);
+
+#endif

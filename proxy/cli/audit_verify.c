@@ -1,0 +1,126 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/jw.h"
+#include "proxy/audit/keys.h"
+#include "proxy/audit/verify.h"
+#include "proxy/cli/audit.h"
+
+static const struct flag key_flag = {
+    .name = "key", .value = "PUB", .help = "Trust only these public keys, not the log's own"};
+
+static size_t listed_problems(const struct log_report *report)
+{
+    return (size_t)MIN(report->problem_count, VERIFY_PROBLEMS_MAX);
+}
+
+static void print_json(const char *log_dir, const struct log_report *report)
+{
+    struct buf out = {0};
+    jw_object(&out, NULL);
+    jw_bool(&out, "ok", report->problem_count == 0);
+    jw_string(&out, "log", log_dir);
+    jw_number(&out, "files", report->files);
+    jw_number(&out, "records", report->records);
+    jw_number(&out, "checkpoints", report->checkpoints);
+    jw_number(&out, "blobs", report->blobs);
+    jw_number(&out, "last_seq", report->last_seq);
+    jw_string(&out, "last_hash", report->last_hash.hex);
+    jw_number(&out, "unsigned_records", report->unsigned_records);
+    jw_number(&out, "torn_bytes", report->torn_bytes);
+    jw_bool(&out, "closed", report->is_closed);
+    jw_number(&out, "problem_count", report->problem_count);
+    jw_array(&out, "problems");
+    for (size_t i = 0; i < listed_problems(report); i++) {
+        jw_object(&out, NULL);
+        jw_string(&out, "file", report->problems[i].file);
+        jw_number(&out, "line", report->problems[i].line);
+        jw_string(&out, "problem", report->problems[i].text);
+        jw_object_end(&out);
+    }
+    jw_array_end(&out);
+    jw_object_end(&out);
+    cli_print_line(&out);
+}
+
+static void say_problems(const struct log_report *report)
+{
+    for (size_t i = 0; i < listed_problems(report); i++) {
+        const struct log_problem *problem = &report->problems[i];
+        if (problem->line > 0)
+            say("%s:%" PRId64 ": %s", problem->file, problem->line, problem->text);
+        else
+            say("%s: %s", problem->file, problem->text);
+    }
+    if (report->problem_count > VERIFY_PROBLEMS_MAX)
+        say("only the first %d problems are shown", VERIFY_PROBLEMS_MAX);
+}
+
+static void print_count(int64_t count, const char *noun, const char *after)
+{
+    printf("%" PRId64 " %s%s%s", count, noun, count == 1 ? "" : "s", after);
+}
+
+static void print_text(const struct log_report *report)
+{
+    if (report->problem_count > 0) {
+        say_problems(report);
+        printf("FAILED: ");
+        print_count(report->problem_count, "problem", " in ");
+        print_count(report->records, "record", "\n");
+        return;
+    }
+    printf("ok: ");
+    print_count(report->records, "record", " in ");
+    print_count(report->files, "file", ", ");
+    print_count(report->checkpoints, "checkpoint", ", ");
+    print_count(report->blobs, "blob", "\n");
+    printf("the last is seq %" PRId64 ", with hash %s\n", report->last_seq, report->last_hash.hex);
+    if (!report->is_closed)
+        printf("the log is not closed: postern is running or crashed, or the end was removed\n");
+    if (report->unsigned_records > 0) {
+        printf("no checkpoint signs the last ");
+        print_count(report->unsigned_records, "record", "\n");
+    }
+    if (report->torn_bytes > 0)
+        print_count(report->torn_bytes, "byte", " at the end, not a whole line, went unchecked\n");
+}
+
+static enum status verify(const struct call *call, const char *log_dir)
+{
+    struct arena *arena = arena_new();
+    const char *given = cli_value(call, &key_flag);
+    const char *key_path =
+        given != NULL ? given : arena_printf(arena, "%s/" PUBLIC_KEYS_FILE, log_dir);
+    struct keyring ring;
+    struct error error;
+    enum status status;
+    if (keyring_load(&ring, key_path, &error)) {
+        struct log_report report;
+        log_verify(log_dir, &ring, arena, &report);
+        if (cli_has(call, &json_flag))
+            print_json(log_dir, &report);
+        else
+            print_text(&report);
+        status = report.problem_count == 0 ? STATUS_DONE : STATUS_FAILED;
+    } else {
+        status = cli_fail(given != NULL ? STATUS_USAGE : STATUS_FAILED, &error);
+    }
+    keyring_free(&ring);
+    arena_free(arena);
+    return status;
+}
+
+static enum status run(const struct call *call)
+{
+    return cli_with_log(call, verify);
+}
+
+const struct command audit_verify_command = {
+    .name = "verify",
+    .summary = "Check the chain, the checkpoints and every stored body",
+    .details = "Exits 1 if anything was changed. Whoever can rewrite the log can also replace its\n"
+               "audit/signing.pub, so keep a copy of that elsewhere and give it as --key.\n",
+    .flags = FLAGS(&config_flag, &state_dir_flag, &key_flag, &json_flag),
+    .run = run,
+};

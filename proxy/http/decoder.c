@@ -1,0 +1,232 @@
+#include "proxy/http/decoder.h"
+
+#define ZLIB_CONST
+#include <brotli/decode.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <zlib.h>
+#include <zstd.h>
+
+/* The most that one step takes in or gives out. */
+#define STEP_SIZE (32 * KIB)
+/* 8 MiB, as RFC 9659 has it. The library's own default would let a peer claim 128 MiB. */
+#define ZSTD_WINDOW_LOG 23
+
+struct stage;
+
+/* What is left of a step's input and of the room for its output. */
+struct step {
+    const uint8_t *in;
+    size_t in_left;
+    uint8_t *out;
+    size_t out_left;
+};
+
+struct coding {
+    const char *name;
+    void (*begin)(struct stage *stage); /* once there is input */
+    bool (*run)(struct stage *stage, struct step *step);
+    void (*end)(struct stage *stage);
+    bool may_repeat; /* another stream may follow the end of one */
+};
+
+struct stage {
+    const struct coding *coding;
+    void *state; /* NULL until it has begun */
+    struct span input;
+    bool holds_more; /* output that did not fit */
+    bool is_at_end;
+    int64_t produced;
+    uint8_t output[STEP_SIZE];
+};
+
+struct decoder {
+    struct stage *stages[DECODER_CODINGS_MAX]; /* as listed, so input enters at the last */
+    size_t count;
+    struct span plain; /* the input, when there are no stages */
+    int64_t limit;
+};
+
+static void begin_zlib(struct stage *stage, int window_bits)
+{
+    stage->state = mem_zalloc(1, sizeof(z_stream));
+    if (inflateInit2((z_stream *)stage->state, window_bits) != Z_OK)
+        fatal("zlib cannot start");
+}
+
+static void begin_gzip(struct stage *stage)
+{
+    begin_zlib(stage, 16 + MAX_WBITS);
+}
+
+/* It should have a zlib wrapper, but some servers leave that out. */
+static void begin_deflate(struct stage *stage)
+{
+    bool is_wrapped = (stage->input.ptr[0] & 0x8f) == Z_DEFLATED;
+    begin_zlib(stage, is_wrapped ? MAX_WBITS : -MAX_WBITS);
+}
+
+static bool run_zlib(struct stage *stage, struct step *step)
+{
+    z_stream *stream = stage->state;
+    if (stage->is_at_end)
+        inflateReset(stream);
+    stream->next_in = step->in;
+    stream->avail_in = (uInt)step->in_left;
+    stream->next_out = step->out;
+    stream->avail_out = (uInt)step->out_left;
+    int result = inflate(stream, Z_NO_FLUSH);
+    step->in_left = stream->avail_in;
+    step->out_left = stream->avail_out;
+    stage->is_at_end = result == Z_STREAM_END;
+    return result == Z_OK || result == Z_STREAM_END || result == Z_BUF_ERROR;
+}
+
+static void end_zlib(struct stage *stage)
+{
+    inflateEnd(stage->state);
+    free(stage->state);
+}
+
+static void begin_brotli(struct stage *stage)
+{
+    stage->state = mem_must(BrotliDecoderCreateInstance(NULL, NULL, NULL));
+}
+
+static bool run_brotli(struct stage *stage, struct step *step)
+{
+    BrotliDecoderResult result = BrotliDecoderDecompressStream(
+        stage->state, &step->in_left, &step->in, &step->out_left, &step->out, NULL);
+    stage->is_at_end = result == BROTLI_DECODER_RESULT_SUCCESS;
+    return result != BROTLI_DECODER_RESULT_ERROR;
+}
+
+static void end_brotli(struct stage *stage)
+{
+    BrotliDecoderDestroyInstance(stage->state);
+}
+
+static void begin_zstd(struct stage *stage)
+{
+    stage->state = mem_must(ZSTD_createDCtx());
+    ZSTD_DCtx_setParameter(stage->state, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG);
+}
+
+static bool run_zstd(struct stage *stage, struct step *step)
+{
+    ZSTD_inBuffer in = {.src = step->in, .size = step->in_left};
+    ZSTD_outBuffer out = {.dst = step->out, .size = step->out_left};
+    size_t result = ZSTD_decompressStream(stage->state, &out, &in);
+    step->in_left -= in.pos;
+    step->out_left -= out.pos;
+    stage->is_at_end = result == 0;
+    return !ZSTD_isError(result);
+}
+
+static void end_zstd(struct stage *stage)
+{
+    ZSTD_freeDCtx(stage->state);
+}
+
+static const struct coding known_codings[] = {
+    {"gzip", begin_gzip, run_zlib, end_zlib, true},
+    {"x-gzip", begin_gzip, run_zlib, end_zlib, true},
+    {"deflate", begin_deflate, run_zlib, end_zlib, false},
+    {"br", begin_brotli, run_brotli, end_brotli, false},
+    {"zstd", begin_zstd, run_zstd, end_zstd, true},
+};
+
+static bool add_stage(struct decoder *decoder, struct span name, struct error *error)
+{
+    if (name.len == 0 || span_equal_nocase(name, SPAN("identity")))
+        return true;
+    if (decoder->count == DECODER_CODINGS_MAX)
+        return fail(error, "the body has more than %d content encodings", DECODER_CODINGS_MAX);
+    for (size_t i = 0; i < COUNT_OF(known_codings); i++) {
+        if (span_equal_nocase(name, span_of(known_codings[i].name))) {
+            decoder->stages[decoder->count] = mem_zalloc(1, sizeof(struct stage));
+            decoder->stages[decoder->count++]->coding = &known_codings[i];
+            return true;
+        }
+    }
+    name = span_take(name, 40);
+    return fail(error, "the content encoding \"%.*s\" is not gzip, deflate, br or zstd",
+                SPAN_ARG(name));
+}
+
+struct decoder *decoder_new(struct span codings, int64_t limit, struct error *error)
+{
+    struct decoder *decoder = mem_zalloc(1, sizeof *decoder);
+    decoder->limit = limit;
+    while (codings.len > 0) {
+        if (!add_stage(decoder, span_trim(span_cut(&codings, ',')), error)) {
+            decoder_free(decoder);
+            return NULL;
+        }
+    }
+    return decoder;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    for (size_t i = 0; decoder != NULL && i < decoder->count; i++) {
+        struct stage *stage = decoder->stages[i];
+        if (stage->state != NULL)
+            stage->coding->end(stage);
+        free(stage);
+    }
+    free(decoder);
+}
+
+void decoder_feed(struct decoder *decoder, struct span input)
+{
+    if (decoder->count > 0)
+        decoder->stages[decoder->count - 1]->input = input;
+    else
+        decoder->plain = input;
+}
+
+static bool run_stage(struct stage *stage, int64_t limit, struct span *output, struct error *error)
+{
+    const struct coding *coding = stage->coding;
+    if (stage->is_at_end && !coding->may_repeat)
+        return fail(error, "bytes follow the end of the %s data", coding->name);
+    if (stage->state == NULL)
+        coding->begin(stage);
+
+    struct span input = span_take(stage->input, STEP_SIZE);
+    struct step step = {(const uint8_t *)input.ptr, input.len, stage->output, STEP_SIZE};
+    if (!coding->run(stage, &step))
+        return fail(error, "the %s data is corrupt, or needs too large a window", coding->name);
+    *output = (struct span){(const char *)stage->output, STEP_SIZE - step.out_left};
+    stage->input = span_skip(stage->input, input.len - step.in_left);
+    stage->holds_more = step.out_left == 0 && !stage->is_at_end;
+    stage->produced += (int64_t)output->len;
+    return stage->produced <= limit ||
+           fail(error, "the %s data expands beyond %" PRId64 " bytes", coding->name, limit);
+}
+
+/* The stage nearest the output goes first, so none overwrites what the next has yet to read. */
+enum decoded decoder_read(struct decoder *decoder, struct span *output, struct error *error)
+{
+    *output = decoder->plain;
+    decoder->plain = (struct span){0};
+    for (size_t i = 0; i < decoder->count; i++) {
+        struct stage *stage = decoder->stages[i];
+        if (stage->input.len == 0 && !stage->holds_more)
+            continue;
+        struct span *next = i == 0 ? output : &decoder->stages[i - 1]->input;
+        return run_stage(stage, decoder->limit, next, error) ? DECODED_SOME : DECODED_BAD;
+    }
+    return output->len > 0 ? DECODED_SOME : DECODED_ALL;
+}
+
+bool decoder_finish(const struct decoder *decoder, struct error *error)
+{
+    if (decoder->count == 0 || decoder->stages[decoder->count - 1]->state == NULL)
+        return true;
+    for (size_t i = decoder->count; i-- > 0;)
+        if (!decoder->stages[i]->is_at_end)
+            return fail(error, "the %s data ends early", decoder->stages[i]->coding->name);
+    return true;
+}

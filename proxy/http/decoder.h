@@ -1,0 +1,32 @@
+/* decoder.h: undoes a body's Content-Encoding as it streams by: gzip, deflate, br and zstd, alone
+ * or stacked. Memory, the work of one call and the total output are all bounded. */
+#ifndef POSTERN_HTTP_DECODER_H
+#define POSTERN_HTTP_DECODER_H
+
+#include "lib/error.h"
+#include "lib/span.h"
+
+#define DECODER_CODINGS_MAX 4
+
+struct decoder;
+
+/* `codings` is the field's value, with repeats joined by commas. If it names none, bytes pass as
+ * they are. Decoding fails once any coding has produced more than `limit` bytes. */
+struct decoder *decoder_new(struct span codings, int64_t limit, struct error *error);
+void decoder_free(struct decoder *decoder);
+
+enum decoded {
+    DECODED_SOME, /* call again; the output may be empty */
+    DECODED_ALL,  /* that was all that the input holds */
+    DECODED_BAD,  /* the decoder is of no more use */
+};
+
+/* At first and after DECODED_ALL. Borrows `input` until the next DECODED_ALL. */
+void decoder_feed(struct decoder *decoder, struct span input);
+/* Does one small step. `output` is valid until the next call. */
+MUST_USE enum decoded decoder_read(struct decoder *decoder, struct span *output,
+                                   struct error *error);
+/* After the last DECODED_ALL: whether the encoded data was whole. An empty body is. */
+MUST_USE bool decoder_finish(const struct decoder *decoder, struct error *error);
+
+#endif
