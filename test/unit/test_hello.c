@@ -150,6 +150,7 @@ TEST(an_answer_to_damaged_bytes_never_changes_as_more_arrive)
 {
     for (int round = 0; round < 300; round++) {
         struct buf wire = in_records(message_with(SPAN(NAME_A UNKNOWN), 4), 100, true);
+        ck_assert_ptr_nonnull(wire.data);
         for (size_t hits = 1 + unit_random_below(3); hits > 0; hits--)
             wire.data[unit_random_below(buf_len(&wire))] = (char)unit_random();
         enum hello_result settled = HELLO_INCOMPLETE;

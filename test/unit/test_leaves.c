@@ -7,6 +7,7 @@
 #include "test/unit/unit.h"
 
 #define THREADS 8
+#define ASKS 30
 
 static struct ca *ca;
 static struct leaves *leaves;
@@ -26,18 +27,27 @@ static void end(void)
     ca_free(ca);
 }
 
-/* Tells one leaf from another: part of its serial number, or 0 if it is not a leaf for `name`. */
-static uint64_t mark_of(const char *name, usec after)
+static X509 *get(const char *name, usec after)
 {
     struct host host = {0};
     snprintf(host.name, sizeof host.name, "%s", name);
-    X509 *leaf = leaves_get(leaves, &host, start + after);
+    return leaves_get(leaves, &host, start + after);
+}
+
+/* Frees the leaf. Returns part of its serial number, or 0 if it is not a leaf for `name`. */
+static uint64_t to_mark(X509 *leaf, const char *name)
+{
     uint64_t mark = 0;
     if (leaf != NULL && X509_check_host(leaf, name, 0, 0, NULL) == 1 &&
         X509_check_private_key(leaf, leaves_key(leaves)) == 1)
         memcpy(&mark, ASN1_STRING_get0_data(X509_get0_serialNumber(leaf)), sizeof mark);
     X509_free(leaf);
     return mark;
+}
+
+static uint64_t mark_of(const char *name, usec after)
+{
+    return to_mark(get(name, after), name);
 }
 
 TEST(a_leaf_is_kept_for_half_its_life)
@@ -82,51 +92,56 @@ TEST(the_leaf_unused_for_longest_makes_room)
     end();
 }
 
+static const char *const names[] = {"a.test", "b.test", "c.test", "d.test", "e.test"};
 static pthread_barrier_t gate;
 
-static void in_threads(void *(*work)(void *result), uint64_t results[THREADS])
+/* Its leaves are freed after it has ended: ThreadSanitizer cannot see OpenSSL's reference counts,
+ * and would take a last free in another thread for a race. */
+static struct asker {
+    pthread_t thread;
+    size_t name_count;
+    X509 *got[ASKS];
+} askers[THREADS];
+
+static void *ask(void *context)
 {
-    pthread_t threads[THREADS];
-    pthread_barrier_init(&gate, NULL, THREADS);
-    for (size_t i = 0; i < THREADS; i++)
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, work, &results[i]), 0);
-    for (size_t i = 0; i < THREADS; i++)
-        pthread_join(threads[i], NULL);
-    pthread_barrier_destroy(&gate);
+    struct asker *asker = context;
+    pthread_barrier_wait(&gate);
+    for (size_t i = 0; i < ASKS; i++)
+        asker->got[i] = get(names[i % asker->name_count], 0);
+    return NULL;
 }
 
-static void *ask_once(void *mark)
+static void ask_all_at_once(size_t name_count)
 {
-    pthread_barrier_wait(&gate);
-    *(uint64_t *)mark = mark_of("a.test", 0);
-    return NULL;
+    pthread_barrier_init(&gate, NULL, THREADS);
+    for (size_t i = 0; i < THREADS; i++) {
+        askers[i].name_count = name_count;
+        ck_assert_int_eq(pthread_create(&askers[i].thread, NULL, ask, &askers[i]), 0);
+    }
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(askers[i].thread, NULL);
+    pthread_barrier_destroy(&gate);
 }
 
 TEST(a_burst_for_one_host_mints_once)
 {
     begin(10);
-    uint64_t marks[THREADS] = {0};
-    in_threads(ask_once, marks);
+    ask_all_at_once(1);
+    uint64_t mark = mark_of(names[0], 0);
+    ck_assert_uint_ne(mark, 0);
     for (size_t i = 0; i < THREADS; i++)
-        ck_assert(marks[i] != 0 && marks[i] == marks[0]);
+        for (size_t j = 0; j < ASKS; j++)
+            ck_assert_uint_eq(to_mark(askers[i].got[j], names[0]), mark);
     end();
-}
-
-static void *ask_around(void *successes)
-{
-    static const char *const names[] = {"a.test", "b.test", "c.test", "d.test", "e.test"};
-    pthread_barrier_wait(&gate);
-    for (size_t i = 0; i < 40; i++)
-        *(uint64_t *)successes += mark_of(names[i % COUNT_OF(names)], 0) != 0;
-    return NULL;
 }
 
 TEST(threads_that_evict_each_others_leaves_each_get_their_own)
 {
     begin(2);
-    uint64_t successes[THREADS] = {0};
-    in_threads(ask_around, successes);
+    ask_all_at_once(COUNT_OF(names));
     for (size_t i = 0; i < THREADS; i++)
-        ck_assert_uint_eq(successes[i], 40);
+        for (size_t j = 0; j < ASKS; j++)
+            ck_assert_uint_ne(to_mark(askers[i].got[j], names[j % COUNT_OF(names)]), 0);
     end();
 }
