@@ -17,6 +17,12 @@ struct ips {
     size_t count;
 };
 
+/* A name that is answered before DNS. */
+struct pinned_host {
+    const char *name;
+    struct ips addresses;
+};
+
 struct label {
     const char *name, *value;
 };
@@ -50,8 +56,10 @@ struct config {
     } advertise;
     struct ca_options ca;
     struct {
-        const char *ca_file;  /* or NULL */
-        struct table hosts;   /* a canonical name to its struct ips */
+        const char *ca_file;              /* or NULL */
+        struct table hosts;               /* a canonical name to its struct ips */
+        const struct pinned_host *pinned; /* the same, as written */
+        size_t pinned_count;
         struct endpoints dns; /* none for the system's */
     } upstream;
     struct audit_options audit;
@@ -60,8 +68,12 @@ struct config {
         struct http_limits http;
     } limits;
     struct timeouts timeouts;
-    const struct session_config *sessions;
+    struct policy *policies;
+    size_t policy_count;
+    struct table policies_by_name;
+    const struct session_config *sessions; /* no two have a source in common */
     size_t session_count;
+    struct table sessions_by_name;
     const char *const *warnings; /* each "FILE:LINE: SENTENCE" */
     size_t warning_count;
 };

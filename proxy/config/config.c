@@ -1,0 +1,231 @@
+/* A configuration from a file and flags. Flags become nodes, and are read as a file's are. */
+#include "proxy/config/config.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "proxy/config/kinds.h"
+#include "proxy/config/settings.h"
+
+#define FILE_MAX (64 * MIB)
+#define FLAG_SESSION "default" /* and its policy */
+
+static bool read_document(struct reader *reader, struct span bytes, struct arena *tree)
+{
+    struct node root;
+    struct flaw flaw;
+    if (!node_parse(bytes, tree, &root, &flaw))
+        return refuse(reader, flaw.line, "%s", flaw.error.text);
+    return read_settings(reader, &root);
+}
+
+static const char *absolute(struct reader *reader, const char *path)
+{
+    char *made = file_absolute(path, reader->error);
+    const char *kept = made != NULL ? arena_text(reader->arena, span_of(made)) : NULL;
+    free(made);
+    return kept;
+}
+
+static bool read_file(struct reader *reader, const char *path, struct arena *tree)
+{
+    char *parent = file_parent(path);
+    reader->origin = path;
+    reader->folder = absolute(reader, parent);
+    free(parent);
+    struct buf bytes = {0};
+    bool ok = reader->folder != NULL && file_read(path, FILE_MAX, &bytes, reader->error) &&
+              read_document(reader, buf_peek(&bytes), tree);
+    buf_free(&bytes);
+    return ok;
+}
+
+static struct node text_node(const char *text)
+{
+    return (struct node){.type = NODE_TEXT, .text = span_trim(span_of(text))};
+}
+
+static bool read_listen_flag(struct reader *reader, const char *text)
+{
+    struct endpoint *listener = arena_alloc(reader->arena, 1, sizeof *listener);
+    struct node node = text_node(text);
+    reader->origin = "--listen";
+    reader->config->listen.proxy = (struct endpoints){listener, 1};
+    return listener_kind.read(reader, &node, NULL, listener);
+}
+
+/* A rule with keys is given as it would be on one line of a file. */
+static bool parse_allow_flag(struct reader *reader, const char *text, struct arena *tree,
+                             struct node *rule)
+{
+    struct flaw flaw;
+    *rule = text_node(text);
+    if (!span_starts(rule->text, SPAN("{")) || node_parse(rule->text, tree, rule, &flaw))
+        return true;
+    return refuse(reader, 0, "%s", flaw.error.text);
+}
+
+/* Returns `items` with one zeroed item more. The originals stay where they are, so what points to
+ * them stays valid. */
+static void *with_one_more(struct arena *arena, const void *items, size_t count, size_t size)
+{
+    void *longer = arena_alloc(arena, count + 1, size);
+    return count > 0 ? memcpy(longer, items, count * size) : longer;
+}
+
+static const struct policy *add_flag_policy(struct reader *reader,
+                                            const struct config_source *source, struct arena *tree)
+{
+    struct node *rules = arena_alloc(tree, source->allow_count, sizeof *rules);
+    for (size_t i = 0; i < source->allow_count; i++)
+        if (!parse_allow_flag(reader, source->allow[i], tree, &rules[i]))
+            return NULL;
+    struct node allow = {
+        .type = NODE_LIST, .key = SPAN("allow"), .items = rules, .count = source->allow_count};
+    struct node node = {.type = NODE_MAP, .key = SPAN(FLAG_SESSION), .items = &allow, .count = 1};
+
+    struct config *config = reader->config;
+    config->policies = with_one_more(reader->arena, config->policies, config->policy_count,
+                                     sizeof *config->policies);
+    struct policy *policy = &config->policies[config->policy_count++];
+    return policy_kind.read(reader, &node, NULL, policy) ? policy : NULL;
+}
+
+static bool read_allow_flags(struct reader *reader, const struct config_source *source,
+                             struct arena *tree)
+{
+    static const struct cidr loopback[] = {
+        {{{[10] = 0xff, 0xff, 127}}, 104},
+        {{{[15] = 1}}, 128},
+    };
+    struct config *config = reader->config;
+    reader->origin = "--allow";
+    if (config_session(config, FLAG_SESSION) != NULL ||
+        table_get(&config->policies_by_name, SPAN(FLAG_SESSION)) != NULL)
+        return refuse(reader, 0,
+                      "it makes a session and a policy named " FLAG_SESSION ", and %s has "
+                      "that name already; put the rules in the file",
+                      source->path);
+    for (size_t i = 0; i < config->session_count; i++)
+        for (size_t k = 0; k < config->sessions[i].source_count; k++)
+            if (ip_is_loopback(config->sessions[i].sources[k].base))
+                warn_at(reader, 0,
+                        "its rules do not apply to clients at %s, which belong to the session %s",
+                        cidr_text(config->sessions[i].sources[k]).text, config->sessions[i].name);
+    const struct policy *policy = add_flag_policy(reader, source, tree);
+    if (policy == NULL)
+        return false;
+
+    struct session_config *sessions =
+        with_one_more(reader->arena, config->sessions, config->session_count, sizeof *sessions);
+    struct session_config *session = &sessions[config->session_count++];
+    *session = (struct session_config){.name = FLAG_SESSION,
+                                       .policy = policy,
+                                       .sources = loopback,
+                                       .source_count = COUNT_OF(loopback)};
+    config->sessions = sessions;
+    for (size_t i = 0; i + 1 < config->session_count; i++)
+        table_put(&config->sessions_by_name, span_of(sessions[i].name), &sessions[i]);
+    return register_session(reader, 0, session);
+}
+
+/* The XDG specification says to ignore a relative path. */
+static const char *absolute_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value != NULL && value[0] == '/' ? value : NULL;
+}
+
+static const char *default_state_dir(struct reader *reader)
+{
+    if (geteuid() == 0)
+        return "/var/lib/postern";
+    const char *state = absolute_variable("XDG_STATE_HOME");
+    if (state != NULL)
+        return arena_printf(reader->arena, "%s/postern", state);
+    const char *home = absolute_variable("HOME");
+    const struct passwd *user = home == NULL ? getpwuid(geteuid()) : NULL;
+    if (user != NULL)
+        home = user->pw_dir;
+    if (home != NULL)
+        return arena_printf(reader->arena, "%s/.local/state/postern", home);
+    fail(reader->error, "this user has no home to keep state in; give --state-dir");
+    return NULL;
+}
+
+static bool choose_state_dir(struct reader *reader, const char *flag)
+{
+    struct config *config = reader->config;
+    if (flag != NULL && flag[0] == '\0')
+        return fail(reader->error, "--state-dir is empty; give a directory");
+    if (flag != NULL)
+        config->state_dir = absolute(reader, flag);
+    else if (config->state_dir == NULL)
+        config->state_dir = default_state_dir(reader);
+    return config->state_dir != NULL;
+}
+
+static bool read_source(struct reader *reader, const struct config_source *source,
+                        struct arena *tree)
+{
+    if (source->path != NULL && !read_file(reader, source->path, tree))
+        return false;
+    if (source->path != NULL && source->allow_count == 0 && reader->config->session_count == 0)
+        warn_at(reader, 1,
+                "there is no session, so every client is refused; add one under sessions");
+    if (source->listen != NULL && !read_listen_flag(reader, source->listen))
+        return false;
+    if (source->allow_count > 0 && !read_allow_flags(reader, source, tree))
+        return false;
+    return choose_state_dir(reader, source->state_dir);
+}
+
+struct config *config_load(const struct config_source *source, struct error *error)
+{
+    struct arena *arena = arena_new();
+    struct config *config = arena_alloc(arena, 1, sizeof *config);
+    *config = default_settings();
+    config->arena = arena;
+
+    struct reader reader = {
+        .arena = arena,
+        .without_tokens = source->without_tokens,
+        .error = error,
+        .config = config,
+    };
+    struct arena *tree = arena_new();
+    bool ok = read_source(&reader, source, tree);
+    arena_free(tree);
+    table_free(&reader.sources);
+    if (!ok) {
+        config_free(config);
+        return NULL;
+    }
+    config->warnings = reader.warnings;
+    config->warning_count = reader.warning_count;
+    return config;
+}
+
+void config_free(struct config *config)
+{
+    if (config == NULL)
+        return;
+    for (size_t i = 0; i < config->policy_count; i++)
+        policy_release(&config->policies[i]);
+    table_free(&config->policies_by_name);
+    table_free(&config->sessions_by_name);
+    table_free(&config->upstream.hosts);
+    arena_free(config->arena);
+}
+
+const struct session_config *config_session(const struct config *config, const char *name)
+{
+    return table_get(&config->sessions_by_name, span_of(name));
+}
+
+void config_describe(const struct config *config, struct buf *out)
+{
+    write_keys(out, settings_keys, config);
+}

@@ -1,0 +1,95 @@
+/* kinds.h: the types of value that tables of keys are made from, each with what it is read into. */
+#ifndef POSTERN_CONFIG_KINDS_H
+#define POSTERN_CONFIG_KINDS_H
+
+#include "proxy/config/schema.h"
+
+/* A kind that is read into `type` by read_NAME() and written by write_NAME(). */
+#define KIND(type, name)                                                 \
+    {                                                                    \
+        .size = sizeof(type), .read = read_##name, .write = write_##name \
+    }
+
+/* A function of a kind; many have no use for the key. */
+#define READER(name)                                                 \
+    bool read_##name(struct reader *reader, const struct node *node, \
+                     __attribute__((unused)) const struct key *key, void *value)
+#define WRITER(name)                                                                  \
+    void write_##name(struct buf *out, __attribute__((unused)) const struct key *key, \
+                      const void *value)
+
+/* words.c */
+
+#define TEXT_MAX 4096
+#define NAME_MAX_LENGTH 128
+
+extern const struct kind text_kind;   /* const char * */
+extern const struct kind span_kind;   /* struct span */
+extern const struct kind path_kind;   /* const char *, absolute */
+extern const struct kind file_kind;   /* the same, of a file that must be there */
+extern const struct kind bool_kind;   /* bool */
+extern const struct kind bodies_kind; /* enum audit_bodies */
+extern const struct kind mode_kind;   /* enum rule_mode */
+
+READER(text);
+WRITER(text);
+WRITER(span);
+/* Finds the node's text, in any case, among `words`, which end with NULL. */
+MUST_USE bool read_word(struct reader *reader, const struct node *node, const char *const *words,
+                        size_t *index);
+/* The node's key as the name of a policy or session. */
+MUST_USE bool read_name(struct reader *reader, const struct node *node, const char **name);
+
+/* quantities.c */
+
+#define COUNT_MAX INT64_C(1000000000)
+#define BYTES_MAX (GIB * GIB)
+#define TIME_MAX (3650 * DAY)
+
+extern const struct kind count_kind; /* int64_t */
+extern const struct kind size_kind;  /* int64_t */
+extern const struct kind time_kind;  /* usec */
+extern const struct kind rate_kind;  /* struct rate, with its default burst */
+
+/* With ten seconds' worth of burst. */
+struct rate rate_of(int64_t count, usec period);
+
+/* addresses.c */
+
+extern const struct kind ip_kind;        /* struct ip */
+extern const struct kind cidr_kind;      /* struct cidr */
+extern const struct kind port_kind;      /* uint16_t */
+extern const struct kind listener_kind;  /* struct endpoint */
+extern const struct kind resolver_kind;  /* struct endpoint */
+extern const struct kind authority_kind; /* const char *, HOST:PORT */
+
+/* Like host_parse(), and a Unicode name becomes punycode. */
+MUST_USE const char *parse_typed_host(struct span text, struct host *host);
+
+/* header_rules.c */
+
+extern const struct kind field_pattern_kind; /* struct span: a name, or a prefix and `*` */
+extern const struct kind header_rules_kind;  /* struct header_rules */
+
+/* targets.c */
+
+/* Sets the rule's host, and any port and path, from what was typed in `node`. */
+MUST_USE bool read_target(struct reader *reader, const struct node *node, struct rule *rule);
+
+/* rules.c: both are read into a struct rule of the reader's policy. */
+
+extern const struct kind allow_rule_kind, deny_rule_kind;
+
+/* policies.c */
+
+extern const struct kind policy_kind; /* struct policy, compiled, under its name */
+
+/* sessions.c */
+
+extern const struct kind session_kind; /* struct session_config, under its name */
+
+/* Makes a session, which lives as long as the configuration, known by its name and sources. */
+MUST_USE bool register_session(struct reader *reader, unsigned line,
+                               const struct session_config *session);
+
+#endif

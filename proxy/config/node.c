@@ -1,0 +1,275 @@
+/* The tree is built from libyaml's events: its own loader has no limits, follows aliases and keeps
+ * no lines. */
+#include "proxy/config/node.h"
+
+#include <stdlib.h>
+#include <yaml.h>
+
+#include "proxy/config/text.h"
+
+#define QUOTE_STAR "YAML takes a value that starts with * for an alias; quote it: \"*.example.com\""
+
+/* A list or map whose end has not come. */
+struct open_node {
+    struct node node;
+    size_t first;    /* where its items start among the finished nodes */
+    struct span key; /* of a map's next item, once `key_line` is set */
+    unsigned key_line;
+};
+
+struct builder {
+    struct arena *arena;
+    struct flaw *flaw;
+    struct node *root;
+    struct open_node open[NODE_DEPTH_MAX];
+    size_t depth;
+    struct node *finished; /* the items of all open nodes */
+    size_t finished_count, finished_room, total;
+};
+
+/* How a value without quotes starts when it was pasted from elsewhere. */
+static const struct {
+    const char *start, *advice;
+} pasted[] = {
+    {"“", "this is a curly quote; use the plain quote \""},
+    {"”", "this is a curly quote; use the plain quote \""},
+    {"„", "this is a curly quote; use the plain quote \""},
+    {"‘", "this is a curly quote; use the plain quote '"},
+    {"’", "this is a curly quote; use the plain quote '"},
+    {"–", "this is a long dash; start a list item with a plain - and a space"},
+    {"—", "this is a long dash; start a list item with a plain - and a space"},
+    {"•", "this is a bullet; start a list item with a plain - and a space"},
+    {"// ", "a comment starts with #, not //"},
+};
+
+/* libyaml's complaints, in the terms of someone who made a slip. */
+static const struct {
+    const char *problem, *advice;
+    bool is_at_context; /* the slip is where the construct began, not where the parser noticed */
+} syntax_advice[] = {
+    {"could not find expected ':'",
+     "a key needs a colon and a space after it, and a list item a - and a space before it", true},
+    {"mapping values are not allowed",
+     "check the indentation, and that the line before has a space after its colon", false},
+    {"did not find expected key", "check the indentation and the quotes", false},
+    {"did not find expected '-'", "line it up with the other items, or with the keys above", false},
+    {"did not find expected ',' or", "a comma or a closing bracket is missing here or just before",
+     false},
+    {"did not find expected node", "a value is missing, or there is a stray comma or bracket",
+     false},
+    {"found unexpected end of stream", "a quote on this line is never closed", true},
+    {"found unknown escape", "inside double quotes, write a backslash twice", false},
+    {"found character that cannot start", "put the value in quotes", false},
+};
+
+static unsigned line_of(yaml_mark_t mark)
+{
+    return (unsigned)mark.line + 1;
+}
+
+static const char *advice_for_line(struct span line)
+{
+    struct span content = span_trim(line);
+    if (span_has(span_take(line, (size_t)(content.ptr - line.ptr)), '\t'))
+        return "it is indented with a tab; indent with spaces";
+    if (span_contains(line, SPAN("“")) || span_contains(line, SPAN("”")))
+        return "it has a curly quote; use the plain quote \"";
+    if (span_contains(line, SPAN("::")) && !span_has(line, '"'))
+        return "put an IPv6 address in quotes";
+    return NULL;
+}
+
+static bool explain_syntax(const yaml_parser_t *parser, struct span text, struct flaw *flaw)
+{
+    const char *problem = parser->problem != NULL ? parser->problem : "out of memory";
+    const char *advice = "check the quotes, brackets and indentation";
+    flaw->line = line_of(parser->problem_mark);
+    if (parser->context != NULL && strstr(parser->context, "alias") != NULL)
+        return fail(&flaw->error, QUOTE_STAR);
+    for (size_t i = 0; i < COUNT_OF(syntax_advice); i++) {
+        if (!span_starts(span_of(problem), span_of(syntax_advice[i].problem)))
+            continue;
+        advice = syntax_advice[i].advice;
+        if (syntax_advice[i].is_at_context)
+            flaw->line = line_of(parser->context_mark);
+    }
+    /* What is never closed is noticed only after the last line. */
+    if (parser->context != NULL && text_line(text, flaw->line).len == 0)
+        flaw->line = line_of(parser->context_mark);
+    const char *sharper = advice_for_line(text_line(text, flaw->line));
+    return fail(&flaw->error, "this is not valid YAML or JSON (%s): %s", problem,
+                sharper != NULL ? sharper : advice);
+}
+
+static struct open_node *innermost(struct builder *builder)
+{
+    return builder->depth > 0 ? &builder->open[builder->depth - 1] : NULL;
+}
+
+static bool wants_key(const struct open_node *parent)
+{
+    return parent != NULL && parent->node.type == NODE_MAP && parent->key_line == 0;
+}
+
+/* A node that starts on the current line, under the key that came before it. */
+static struct node begin_node(struct builder *builder, enum node_type type)
+{
+    struct node node = {.type = type, .line = builder->flaw->line, .key_line = builder->flaw->line};
+    struct open_node *parent = innermost(builder);
+    if (parent == NULL)
+        return node;
+    node.key = parent->node.key;
+    if (parent->node.type == NODE_MAP) {
+        node.key = parent->key;
+        node.key_line = parent->key_line;
+        node.line = type == NODE_TEXT ? node.line : parent->key_line;
+        parent->key_line = 0;
+    }
+    return node;
+}
+
+static bool finish_document(struct builder *builder, struct node node)
+{
+    if (node.type == NODE_EMPTY)
+        return true;
+    if (builder->root->type != NODE_EMPTY) {
+        builder->flaw->line = node.line;
+        return fail(&builder->flaw->error,
+                    "a second document starts here; remove the --- before it");
+    }
+    *builder->root = node;
+    return true;
+}
+
+static bool finish_node(struct builder *builder, struct node node)
+{
+    if (builder->depth == 0)
+        return finish_document(builder, node);
+    if (++builder->total > NODE_COUNT_MAX)
+        return fail(&builder->flaw->error, "there are more than %d values", NODE_COUNT_MAX);
+    if (builder->finished_count == builder->finished_room) {
+        builder->finished_room = MAX(64, 2 * builder->finished_room);
+        builder->finished = mem_resize(builder->finished, builder->finished_room, sizeof node);
+    }
+    builder->finished[builder->finished_count++] = node;
+    return true;
+}
+
+static bool check_scalar(struct span text, bool is_plain, struct error *error)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (((uint8_t)text.ptr[i] < ' ' && text.ptr[i] != '\t') || text.ptr[i] == 0x7f)
+            return fail(error, "this value has a line break or another control character in it; "
+                               "write it on one line, without escapes such as \\n");
+    for (size_t i = 0; is_plain && i < COUNT_OF(pasted); i++)
+        if (span_starts(text, span_of(pasted[i].start)))
+            return fail(error, "%s", pasted[i].advice);
+    return true;
+}
+
+static bool add_scalar(struct builder *builder, const yaml_event_t *event)
+{
+    struct span text =
+        span_trim((struct span){(const char *)event->data.scalar.value, event->data.scalar.length});
+    bool is_plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    if (!check_scalar(text, is_plain, &builder->flaw->error))
+        return false;
+    struct open_node *parent = innermost(builder);
+    if (wants_key(parent)) {
+        parent->key = arena_copy(builder->arena, text);
+        parent->key_line = builder->flaw->line;
+        return true;
+    }
+    bool is_null = is_plain && (text.len == 0 || span_equal(text, SPAN("~")) ||
+                                span_equal_nocase(text, SPAN("null")));
+    struct node node = begin_node(builder, is_null ? NODE_EMPTY : NODE_TEXT);
+    node.text = is_null ? SPAN("") : arena_copy(builder->arena, text);
+    return finish_node(builder, node);
+}
+
+static bool open_collection(struct builder *builder, enum node_type type)
+{
+    if (wants_key(innermost(builder)))
+        return fail(&builder->flaw->error,
+                    "brackets or braces stand where a key should; put the value in quotes");
+    if (builder->depth == NODE_DEPTH_MAX)
+        return fail(&builder->flaw->error, "this is nested more than %d deep", NODE_DEPTH_MAX);
+    struct node node = begin_node(builder, type);
+    builder->open[builder->depth++] =
+        (struct open_node){.node = node, .first = builder->finished_count};
+    return true;
+}
+
+static bool close_collection(struct builder *builder)
+{
+    struct open_node *open = &builder->open[--builder->depth];
+    open->node.count = builder->finished_count - open->first;
+    struct node *items = arena_alloc(builder->arena, open->node.count, sizeof *items);
+    for (size_t i = 0; i < open->node.count; i++)
+        items[i] = builder->finished[open->first + i];
+    open->node.items = items;
+    builder->finished_count = open->first;
+    return finish_node(builder, open->node);
+}
+
+static bool check_unmarked(struct builder *builder, const yaml_char_t *anchor,
+                           const yaml_char_t *tag)
+{
+    return (anchor == NULL && tag == NULL) ||
+           fail(&builder->flaw->error, "YAML anchors (&) and tags (!) are not supported; write the "
+                                       "value out, and quote one that starts with & or !");
+}
+
+static bool take_event(struct builder *builder, const yaml_event_t *event)
+{
+    builder->flaw->line = line_of(event->start_mark);
+    switch (event->type) {
+    case YAML_ALIAS_EVENT:
+        return fail(&builder->flaw->error, QUOTE_STAR);
+    case YAML_SCALAR_EVENT:
+        return check_unmarked(builder, event->data.scalar.anchor, event->data.scalar.tag) &&
+               add_scalar(builder, event);
+    case YAML_SEQUENCE_START_EVENT:
+        return check_unmarked(builder, event->data.sequence_start.anchor,
+                              event->data.sequence_start.tag) &&
+               open_collection(builder, NODE_LIST);
+    case YAML_MAPPING_START_EVENT:
+        return check_unmarked(builder, event->data.mapping_start.anchor,
+                              event->data.mapping_start.tag) &&
+               open_collection(builder, NODE_MAP);
+    case YAML_SEQUENCE_END_EVENT:
+    case YAML_MAPPING_END_EVENT:
+        return close_collection(builder);
+    default:
+        return true;
+    }
+}
+
+static bool build(struct builder *builder, struct span text)
+{
+    yaml_parser_t parser;
+    if (yaml_parser_initialize(&parser) == 0)
+        fatal("out of memory");
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text.ptr, text.len);
+    bool ok = true;
+    for (bool is_over = false; ok && !is_over;) {
+        yaml_event_t event;
+        ok = yaml_parser_parse(&parser, &event) != 0 ? take_event(builder, &event)
+                                                     : explain_syntax(&parser, text, builder->flaw);
+        is_over = event.type == YAML_STREAM_END_EVENT;
+        yaml_event_delete(&event);
+    }
+    yaml_parser_delete(&parser);
+    return ok;
+}
+
+bool node_parse(struct span bytes, struct arena *arena, struct node *root, struct flaw *flaw)
+{
+    *root = (struct node){.type = NODE_EMPTY, .line = 1};
+    struct builder builder = {.arena = arena, .flaw = flaw, .root = root};
+    struct buf text = {0};
+    bool ok = text_clean(bytes, &text, flaw) && build(&builder, buf_peek(&text));
+    free(builder.finished);
+    buf_free(&text);
+    return ok;
+}

@@ -1,0 +1,114 @@
+/* A policy: read, compiled, checked and described. */
+#include "lib/jw.h"
+#include "proxy/config/kinds.h"
+
+#define RULES_MAX 1000000
+
+static const char *const refuse_words[] = {"connect", "inside", NULL};
+
+static READER(refuse)
+{
+    size_t index = 0;
+    if (!read_word(reader, node, refuse_words, &index))
+        return false;
+    *(bool *)value = index == 1;
+    return true;
+}
+
+static WRITER(refuse)
+{
+    jw_string(out, NULL, refuse_words[*(const bool *)value ? 1 : 0]);
+}
+
+static const struct kind refuse_kind = KIND(bool, refuse);
+
+static const struct key limits_keys[] = {
+    {KEY("rate", rate_kind, struct policy, limits.rate)},
+    {KEY("burst", count_kind, struct policy, limits.rate.burst), LIMIT(1, 10 * COUNT_MAX)},
+    {KEY("wait", time_kind, struct policy, limits.wait), LIMIT(0, TIME_MAX)},
+    {KEY("connections", count_kind, struct policy, limits.connections), LIMIT(1, COUNT_MAX)},
+    {KEY("upload", size_kind, struct policy, limits.upload), LIMIT(0, BYTES_MAX)},
+    {KEY("download", size_kind, struct policy, limits.download), LIMIT(0, BYTES_MAX)},
+    {KEY("audit", size_kind, struct policy, limits.audit), LIMIT(0, BYTES_MAX)},
+    {0},
+};
+
+static const struct key keys[] = {
+    {KEY("enforce", bool_kind, struct policy, enforce)},
+    {KEY("refuse", refuse_kind, struct policy, refuse_inside)},
+    {KEY("bodies", bodies_kind, struct policy, bodies)},
+    {SECTION("limits", limits_keys)},
+    {KEY("headers", header_rules_kind, struct policy, headers), .is_optional = true},
+    {LIST("allow", allow_rule_kind, struct policy, allow.items, allow.count, RULES_MAX)},
+    {LIST("deny", deny_rule_kind, struct policy, deny.items, deny.count, RULES_MAX)},
+    {LACKING("ask")},
+    {LACKING("payload")},
+    {LACKING("tripwires")},
+    {0},
+};
+
+static struct policy default_policy(enum audit_bodies bodies)
+{
+    return (struct policy){
+        .enforce = true,
+        .refuse_inside = true,
+        .bodies = bodies,
+        .limits.rate = rate_of(200, SECOND),
+        .limits.wait = 4 * SECOND,
+        .limits.connections = 4096,
+        .limits.upload = UNLIMITED,
+        .limits.download = UNLIMITED,
+        .limits.audit = 10 * GIB,
+    };
+}
+
+static bool check_enforceable(struct reader *reader, const struct policy *policy)
+{
+    struct conflict conflict = policy_find_conflict(policy);
+    if (conflict.allow == NULL)
+        return true;
+    return refuse(
+        reader, conflict.allow->line,
+        "mode: %s passes %s unread, so the deny rule on line %u (%s), which has to read "
+        "requests, could be evaded; use mode: inspect, or narrow either rule's host or ports",
+        rule_mode_name(conflict.allow->mode), conflict.allow->host, conflict.deny->line,
+        conflict.deny->name);
+}
+
+static struct span describe(const struct policy *policy, struct arena *arena)
+{
+    struct buf json = {0};
+    write_keys(&json, keys, policy);
+    struct span description = arena_copy(arena, buf_peek(&json));
+    buf_free(&json);
+    return description;
+}
+
+static READER(policy)
+{
+    struct policy *policy = reader->policy = value;
+    *policy = default_policy(reader->config->audit.bodies);
+    if (!read_name(reader, node, &policy->name) || !read_keys(reader, node, keys, policy))
+        return false;
+    struct rate *rate = &policy->limits.rate;
+    if (rate->count == UNLIMITED || rate->burst == UNLIMITED)
+        *rate = rate_of(UNLIMITED, SECOND);
+    if (!policy->enforce)
+        warn_at(reader, find_key(node, "enforce")->line,
+                "enforce: false lets sessions of %s reach "
+                "every public host that no deny rule names",
+                policy->name);
+    policy_compile(policy, reader->arena);
+    policy->description = describe(policy, reader->arena);
+    table_put(&reader->config->policies_by_name, span_of(policy->name), policy);
+    return check_enforceable(reader, policy);
+}
+
+static WRITER(policy)
+{
+    const struct policy *policy = value;
+    jw_key(out, span_of(policy->name));
+    jw_raw(out, NULL, policy->description);
+}
+
+const struct kind policy_kind = KIND(struct policy, policy);

@@ -1,0 +1,270 @@
+/* The items of `allow` and `deny`. */
+#include <libpsl.h>
+
+#include "lib/jw.h"
+#include "proxy/config/kinds.h"
+#include "proxy/policy/guard.h"
+
+#define PORTS_MAX 1024
+#define PATHS_MAX 100000
+#define ADDRESSES_MAX 1024
+#define QUERY_MAX 64
+
+static bool refuse_method(struct reader *reader, const struct node *node)
+{
+    if (span_equal_nocase(node->text, SPAN("CONNECT")))
+        return refuse_value(reader, node,
+                            "is judged by its host and port alone; list the methods "
+                            "of the requests inside it");
+    struct spelling spelling = {.typed = node->text};
+    for (size_t i = 0; method_names[i] != NULL; i++)
+        spelling_consider(&spelling, method_names[i]);
+    return refuse_value(reader, node, "is not a known method; %s",
+                        suggestion(reader, &spelling,
+                                   "write a list such as [GET, HEAD], or "
+                                   "remove the key for every method"));
+}
+
+static READER(methods)
+{
+    method_set *methods = value;
+    struct items items = items_of(node);
+    *methods = 0;
+    for (size_t i = 0; i < items.count; i++) {
+        if (!expect_text(reader, &items.nodes[i]))
+            return false;
+        method_set method = method_named(items.nodes[i].text);
+        if (method == 0)
+            return refuse_method(reader, &items.nodes[i]);
+        *methods |= method;
+    }
+    return items.count > 0 ||
+           refuse(reader, node->line, "methods is empty; list at least one, or remove the key");
+}
+
+static WRITER(methods)
+{
+    jw_array(out, NULL);
+    for (size_t i = 0; method_names[i] != NULL; i++)
+        if ((*(const method_set *)value >> i & 1) != 0)
+            jw_string(out, NULL, method_names[i]);
+    jw_array_end(out);
+}
+
+static READER(pattern)
+{
+    if (!expect_text(reader, node))
+        return false;
+    const char *problem = path_pattern_parse(node->text, reader->arena, value);
+    return problem == NULL || refuse_value(reader, node, "cannot be used: %s", problem);
+}
+
+static WRITER(pattern)
+{
+    jw_text(out, NULL, ((const struct path_pattern *)value)->text);
+}
+
+static const struct key query_values = {LIST("a parameter under query", span_kind,
+                                             struct query_condition, values, value_count,
+                                             QUERY_MAX),
+                                        .least = 1};
+
+static READER(condition)
+{
+    ((struct query_condition *)value)->name = arena_copy(reader->arena, node->key);
+    return read_key(reader, node, &query_values, value);
+}
+
+static WRITER(condition)
+{
+    const struct query_condition *condition = value;
+    jw_key(out, condition->name);
+    if (condition->value_count == 1)
+        jw_text(out, NULL, condition->values[0]);
+    else
+        write_key(out, &query_values, condition);
+}
+
+static const struct kind methods_kind = KIND(method_set, methods);
+static const struct kind pattern_kind = KIND(struct path_pattern, pattern);
+static const struct kind condition_kind = KIND(struct query_condition, condition);
+
+static bool has_methods(const void *rule)
+{
+    return ((const struct rule *)rule)->methods != METHODS_ANY;
+}
+
+static bool has_rate(const void *rule)
+{
+    return ((const struct rule *)rule)->rate.count != UNLIMITED;
+}
+
+static bool is_inspected(const void *rule)
+{
+    return ((const struct rule *)rule)->mode == MODE_INSPECT;
+}
+
+static const struct key keys[] = {
+    {KEY("name", text_kind, struct rule, name)},
+    {KEY("host", text_kind, struct rule, host)},
+    {LIST("ports", port_kind, struct rule, ports, port_count, PORTS_MAX), .least = 1},
+    {KEY("methods", methods_kind, struct rule, methods), .is_shown = has_methods},
+    {LIST("paths", pattern_kind, struct rule, paths, path_count, PATHS_MAX), .least = 1},
+    {MAP("query", condition_kind, struct rule, query, query_count, QUERY_MAX), .least = 1},
+    {KEY("mode", mode_kind, struct rule, mode), .is_optional = true},
+    {LIST("addresses", cidr_kind, struct rule, addresses, address_count, ADDRESSES_MAX)},
+    {KEY("rate", rate_kind, struct rule, rate), .is_shown = has_rate},
+    {KEY("headers", header_rules_kind, struct rule, headers), .is_optional = true},
+    {KEY("bodies", bodies_kind, struct rule, bodies), .is_shown = is_inspected},
+    {LACKING("preset")},
+    {LACKING("credential")},
+    {LACKING("websocket")},
+    {LACKING("mcp")},
+    {LACKING("json")},
+    {LACKING("payload")},
+    {0},
+};
+
+/* `- example.com: 8443` is a key and a value to YAML. */
+static bool is_host_as_key(const struct node *node)
+{
+    if (node->type != NODE_MAP || node->count != 1)
+        return false;
+    struct span key = node->items[0].key;
+    return span_has(key, '.') && !span_has(key, ':');
+}
+
+/* `siblings` is the list that `rule` is in, which gives its place. */
+static bool read_rule(struct reader *reader, const struct node *node, const struct key *list,
+                      const struct rule *siblings, struct rule *rule)
+{
+    *rule = (struct rule){
+        .line = node->line,
+        .methods = METHODS_ANY,
+        .bodies = reader->policy->bodies,
+        .rate = rate_of(UNLIMITED, SECOND),
+    };
+    if (is_host_as_key(node))
+        return refuse(reader, node->line,
+                      "\"%.*s\" is followed by a colon and a space; write "
+                      "HOST:PORT with no space, or host: HOST above the rule's other keys",
+                      SHOWN(node->items[0].key));
+    const struct node *host = node;
+    if (node->type == NODE_MAP) {
+        if (!read_keys(reader, node, keys, rule))
+            return false;
+        host = find_key(node, "host");
+    }
+    if (host == NULL)
+        return refuse(reader, node->line,
+                      "this rule has no host; add one (\"*\" is every name), "
+                      "or remove the - if it continues the rule above");
+    if (rule->name == NULL)
+        rule->name = arena_printf(reader->arena, "%s/%s/%td", reader->policy->name, list->name,
+                                  rule - siblings + 1);
+    return read_target(reader, host, rule);
+}
+
+/* The first of `names`, which end with NULL, that the rule has; or NULL. */
+static const struct node *find_any(const struct node *node, const char *const *names)
+{
+    const struct node *found = NULL;
+    for (; found == NULL && *names != NULL; names++)
+        found = find_key(node, *names);
+    return found;
+}
+
+static bool check_unread(struct reader *reader, const struct node *node, const struct rule *rule)
+{
+    const char *mode = rule_mode_name(rule->mode);
+    const struct node *reading =
+        find_any(node, (const char *const[]){"methods", "paths", "query", "headers", NULL});
+    if (reading == NULL && rule->bodies != AUDIT_BODIES_NONE)
+        reading = find_key(node, "bodies");
+    if (reading != NULL)
+        return refuse(reader, reading->key_line,
+                      "mode: %s passes bytes unread, so %.*s cannot "
+                      "be applied; remove one of the two",
+                      mode, SHOWN(reading->key));
+    if (rule->path_count > 0)
+        return refuse(reader, node->line,
+                      "mode: %s passes bytes unread, so the URL's path cannot "
+                      "be applied; remove one of the two",
+                      mode);
+    if (rule->mode == MODE_TCP && rule->port_count == 0)
+        return refuse(reader, node->line,
+                      "mode: tcp passes any bytes, so its ports must be "
+                      "named; add ports, such as ports: [22]");
+    warn_at(reader, node->line,
+            "mode: %s passes %s unread: its traffic escapes scanning and the "
+            "record of bodies, and allows domain fronting to other hosts on the same server",
+            mode, rule->host);
+    return true;
+}
+
+static void warn_of_wide_host(struct reader *reader, const struct rule *rule)
+{
+    if (strcmp(rule->host, "*") == 0)
+        warn_at(reader, rule->line,
+                "\"*\" allows every name, so the sandbox can reach any public server");
+    else if (rule->host[0] == '*' && psl_is_public_suffix(psl_builtin(), rule->host + 2) != 0)
+        warn_at(reader, rule->line,
+                "\"%s\" is a wildcard over a public suffix, where anyone can "
+                "get a name; list the hosts that are needed",
+                rule->host);
+}
+
+static void warn_of_addresses(struct reader *reader, const struct rule *rule)
+{
+    struct ip host;
+    bool opens_metadata = ip_parse(span_of(rule->host), &host) && guard_is_metadata(host);
+    for (size_t i = 0; i < rule->address_count; i++) {
+        struct cidr range = rule->addresses[i];
+        opens_metadata |= range.bits == 128 && guard_is_metadata(range.base);
+        if (range.bits == (ip_is_v4(range.base) ? 96 : 0))
+            warn_at(reader, rule->line,
+                    "addresses: %s lets %s lead anywhere in the gateway's "
+                    "networks; list only the range that it needs",
+                    cidr_text(range).text, rule->host);
+    }
+    if (opens_metadata)
+        warn_at(reader, rule->line,
+                "this rule reaches a cloud metadata service, which hands out "
+                "the gateway's own credentials");
+}
+
+static READER(allow_rule)
+{
+    static const uint16_t web_ports[] = {80, 443};
+    struct rule *rule = value;
+    if (!read_rule(reader, node, key, reader->policy->allow.items, rule))
+        return false;
+    if (rule->mode != MODE_INSPECT && !check_unread(reader, node, rule))
+        return false;
+    if (rule->port_count == 0) {
+        rule->ports = web_ports;
+        rule->port_count = COUNT_OF(web_ports);
+    }
+    if (has_rate(rule))
+        rule->rate_slot = reader->policy->rate_slots++;
+    warn_of_wide_host(reader, rule);
+    warn_of_addresses(reader, rule);
+    return true;
+}
+
+static READER(deny_rule)
+{
+    const struct node *idle =
+        find_any(node, (const char *const[]){"mode", "addresses", "rate", "headers", NULL});
+    if (idle != NULL)
+        return refuse(reader, idle->key_line,
+                      "%.*s applies to what a rule lets through, so it "
+                      "means nothing under deny; remove it",
+                      SHOWN(idle->key));
+    return read_rule(reader, node, key, reader->policy->deny.items, value);
+}
+
+const struct kind allow_rule_kind = {
+    .size = sizeof(struct rule), .read = read_allow_rule, .write = write_section, .keys = keys};
+const struct kind deny_rule_kind = {
+    .size = sizeof(struct rule), .read = read_deny_rule, .write = write_section, .keys = keys};

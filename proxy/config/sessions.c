@@ -1,0 +1,221 @@
+/* A session: its policy, and how its clients are known. No message here quotes a token. */
+#include <stdlib.h>
+
+#include "lib/file.h"
+#include "lib/jw.h"
+#include "proxy/config/kinds.h"
+#include "proxy/config/text.h"
+
+#define TOKEN_MAX 512
+#define TOKEN_ADVISED 16
+#define TOKEN_FILE_MAX (4 * KIB)
+#define SOURCES_MAX 1024
+#define LABELS_MAX 64
+
+static READER(policy_name)
+{
+    const struct config *config = reader->config;
+    if (!expect_text(reader, node))
+        return false;
+    const struct policy *policy = table_get(&config->policies_by_name, node->text);
+    *(const struct policy **)value = policy;
+    if (policy != NULL)
+        return true;
+    struct spelling spelling = {.typed = node->text};
+    for (size_t i = 0; i < config->policy_count; i++)
+        spelling_consider(&spelling, config->policies[i].name);
+    return refuse_value(reader, node, "is not a policy; %s",
+                        suggestion(reader, &spelling, "define it under policies"));
+}
+
+static WRITER(policy_name)
+{
+    jw_string(out, NULL, (*(const struct policy *const *)value)->name);
+}
+
+/* `what` says where the token came from. */
+static bool take_token(struct reader *reader, unsigned line, const char *what, struct span text,
+                       const char **token)
+{
+    text = span_trim(text);
+    if (text.len == 0)
+        return refuse(reader, line, "%s is empty; fill it with a long random token", what);
+    if (text.len > TOKEN_MAX || !http_is_field_value(text))
+        return refuse(reader, line, "%s must be one line of at most %d characters", what,
+                      TOKEN_MAX);
+    if (text.len < TOKEN_ADVISED)
+        warn_at(reader, line, "%s is short enough to guess; use at least %d random characters",
+                what, TOKEN_ADVISED);
+    *token = arena_text(reader->arena, text);
+    return true;
+}
+
+static READER(token)
+{
+    if (!expect_text(reader, node))
+        return false;
+    if (span_starts(node->text, SPAN("${")) && span_ends(node->text, SPAN("}")))
+        return refuse(reader, node->line, "variables are not expanded; write token_env: NAME");
+    if (span_equal(node->text, SPAN(HIDDEN)))
+        return refuse(reader, node->line,
+                      "token holds the stand-in that `postern check` prints; "
+                      "write the token itself");
+    return take_token(reader, node->line, "the token", node->text, value);
+}
+
+static READER(token_file)
+{
+    const char *path = NULL;
+    *(const char **)value = "";
+    if (!path_kind.read(reader, node, key, (void *)&path))
+        return false;
+    if (reader->without_tokens)
+        return true;
+    struct buf bytes = {0};
+    struct buf text = {0};
+    struct flaw flaw;
+    bool ok = false;
+    if (!file_read(path, TOKEN_FILE_MAX, &bytes, &flaw.error))
+        refuse(reader, node->line, "token_file: %s", flaw.error.text);
+    else if (!text_clean(buf_peek(&bytes), &text, &flaw))
+        refuse(reader, node->line, "token_file: %s:%u: %s", path, flaw.line, flaw.error.text);
+    else
+        ok = take_token(reader, node->line, arena_printf(reader->arena, "the token in %s", path),
+                        buf_peek(&text), value);
+    buf_free(&bytes);
+    buf_free(&text);
+    return ok;
+}
+
+static bool is_variable_name(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        char c = ascii_lower(text.ptr[i]);
+        if (!(c >= 'a' && c <= 'z') && c != '_' && !(i > 0 && c >= '0' && c <= '9'))
+            return false;
+    }
+    return true;
+}
+
+static READER(token_env)
+{
+    const char *name = NULL;
+    *(const char **)value = "";
+    if (!read_text(reader, node, key, (void *)&name))
+        return false;
+    if (!is_variable_name(node->text))
+        return refuse(reader, node->line,
+                      "token_env takes the name of a variable, such as "
+                      "BUILD_TOKEN, with no $");
+    if (reader->without_tokens)
+        return true;
+    const char *token = getenv(name);
+    if (token == NULL)
+        return refuse_value(reader, node, "is not set in postern's environment; export it");
+    return take_token(reader, node->line, arena_printf(reader->arena, "the token in $%s", name),
+                      span_of(token), value);
+}
+
+static WRITER(token)
+{
+    (void)value;
+    jw_string(out, NULL, HIDDEN);
+}
+
+static READER(label)
+{
+    struct label *label = value;
+    struct span text = SPAN("");
+    if (node->key.len > NAME_MAX_LENGTH)
+        return refuse(reader, node->key_line, "a label's name may have at most %d characters",
+                      NAME_MAX_LENGTH);
+    if (node->type != NODE_EMPTY && !span_kind.read(reader, node, key, &text))
+        return false;
+    label->name = arena_text(reader->arena, node->key);
+    label->value = text.ptr;
+    return true;
+}
+
+static WRITER(label)
+{
+    const struct label *label = value;
+    jw_key(out, span_of(label->name));
+    jw_string(out, NULL, label->value);
+}
+
+static const struct kind policy_name_kind = KIND(const struct policy *, policy_name);
+static const struct kind token_kind = KIND(const char *, token);
+static const struct kind token_file_kind = {.read = read_token_file};
+static const struct kind token_env_kind = {.read = read_token_env};
+static const struct kind label_kind = KIND(struct label, label);
+
+static const struct key keys[] = {
+    {KEY("policy", policy_name_kind, struct session_config, policy)},
+    {KEY("token", token_kind, struct session_config, token), .is_optional = true},
+    {KEY("token_file", token_file_kind, struct session_config, token)},
+    {KEY("token_env", token_env_kind, struct session_config, token)},
+    {LIST("sources", cidr_kind, struct session_config, sources, source_count, SOURCES_MAX)},
+    {MAP("labels", label_kind, struct session_config, labels, label_count, LABELS_MAX)},
+    {LACKING("ttl")},
+    {LACKING("secrets")},
+    {0},
+};
+
+static bool check_one_token(struct reader *reader, const struct node *node)
+{
+    static const char *const names[] = {"token", "token_file", "token_env"};
+    const char *first = NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct node *item = find_key(node, names[i]);
+        if (item != NULL && first != NULL)
+            return refuse(reader, item->key_line, "a session has one token; remove %s or %s", first,
+                          names[i]);
+        if (item != NULL)
+            first = names[i];
+    }
+    return true;
+}
+
+bool register_session(struct reader *reader, unsigned line, const struct session_config *session)
+{
+    for (size_t i = 0; i < session->source_count; i++) {
+        struct span range = {(const char *)&session->sources[i], sizeof session->sources[i]};
+        const struct session_config *other = table_get(&reader->sources, range);
+        if (other != NULL && other != session)
+            return refuse(reader, line,
+                          "the sessions %s and %s both have the source %s, so a "
+                          "client there could be either; give each its own range, or tokens alone",
+                          other->name, session->name, cidr_text(session->sources[i]).text);
+        table_put(&reader->sources, range, (void *)session);
+    }
+    table_put(&reader->config->sessions_by_name, span_of(session->name), (void *)session);
+    return true;
+}
+
+static READER(session)
+{
+    struct session_config *session = value;
+    if (!read_name(reader, node, &session->name) || !check_one_token(reader, node) ||
+        !read_keys(reader, node, keys, session))
+        return false;
+    if (session->policy == NULL)
+        return refuse(reader, node->line,
+                      "the session %s has no policy; add policy: NAME, "
+                      "indented below it",
+                      session->name);
+    if (session->token == NULL && session->source_count == 0)
+        return refuse(reader, node->line,
+                      "no client could use the session %s; give it a token, "
+                      "sources or both",
+                      session->name);
+    const struct node *sources = find_key(node, "sources");
+    return register_session(reader, (sources != NULL ? sources : node)->line, session);
+}
+
+static WRITER(session)
+{
+    jw_key(out, span_of(((const struct session_config *)value)->name));
+    write_keys(out, keys, value);
+}
+
+const struct kind session_kind = KIND(struct session_config, session);

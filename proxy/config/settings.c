@@ -1,0 +1,298 @@
+#include "proxy/config/settings.h"
+
+#include "lib/jw.h"
+#include "proxy/config/kinds.h"
+
+#define ENDPOINTS_MAX 64
+#define NAMES_MAX 256
+#define ENTRIES_MAX 100000
+/* Twice this is still below the 200 days for which browsers let a certificate be valid. */
+#define VALIDITY_MAX (90 * DAY)
+
+static const struct key listen_keys[] = {
+    {LIST("proxy", listener_kind, struct config, listen.proxy.items, listen.proxy.count,
+          ENDPOINTS_MAX),
+     .least = 1},
+    {LACKING("transparent")},
+    {LACKING("dns")},
+    {LACKING("socks")},
+    {LACKING("metrics")},
+    {LACKING("admin")},
+    {0},
+};
+
+/* It is a path in the sandbox, so nothing here can complete it. */
+static READER(sandbox_path)
+{
+    if (!read_text(reader, node, key, value))
+        return false;
+    return span_starts(node->text, SPAN("/")) ||
+           refuse_value(reader, node,
+                        "is not absolute; write the whole path that the file has in the sandbox");
+}
+
+static const struct kind sandbox_path_kind = {
+    .size = sizeof(char *), .read = read_sandbox_path, .write = write_text};
+
+static const struct key advertise_keys[] = {
+    {KEY("proxy", authority_kind, struct config, advertise.proxy), .is_optional = true},
+    {KEY("ca_path", sandbox_path_kind, struct config, advertise.ca_path), .is_optional = true},
+    {0},
+};
+
+static READER(workers)
+{
+    int64_t count = 0;
+    if (!expect_text(reader, node))
+        return false;
+    if (!span_equal_nocase(node->text, SPAN("auto")) &&
+        (!span_to_number(node->text, WORKERS_MAX, &count) || count == 0))
+        return refuse_value(reader, node, "is not a count of workers; write from 1 to %d, or auto",
+                            WORKERS_MAX);
+    *(int *)value = (int)count;
+    return true;
+}
+
+static WRITER(workers)
+{
+    if (*(const int *)value == 0)
+        jw_string(out, NULL, "auto");
+    else
+        jw_number(out, NULL, *(const int *)value);
+}
+
+static const struct kind workers_kind = KIND(int, workers);
+
+static const struct key ca_keys[] = {
+    {KEY("cert", file_kind, struct config, ca.cert), .is_optional = true},
+    {KEY("key", file_kind, struct config, ca.key), .is_optional = true},
+    {KEY("backdate", time_kind, struct config, ca.backdate), .most = VALIDITY_MAX},
+    {KEY("leaf_lifetime", time_kind, struct config, ca.leaf_lifetime), .least = SECOND,
+     .most = VALIDITY_MAX},
+    {0},
+};
+
+static const struct key pinned_addresses = {LIST("a name under hosts", ip_kind, struct pinned_host,
+                                                 addresses.items, addresses.count, ENDPOINTS_MAX),
+                                            .least = 1};
+
+static READER(pinned_host)
+{
+    struct pinned_host *pinned = value;
+    struct table *hosts = &reader->config->upstream.hosts;
+    struct host host;
+    const char *problem = parse_typed_host(node->key, &host);
+    if (problem == NULL && host.is_ip)
+        problem = "it is an address already";
+    if (problem == NULL && table_get(hosts, span_of(host.name)) != NULL)
+        problem = "it is repeated in another spelling";
+    if (problem != NULL)
+        return refuse(reader, node->key_line,
+                      "hosts: \"%.*s\" cannot be used: %s; write each "
+                      "whole name once, as NAME: ADDRESS",
+                      SHOWN(node->key), problem);
+    pinned->name = arena_text(reader->arena, span_of(host.name));
+    table_put(hosts, span_of(pinned->name), &pinned->addresses);
+    return read_key(reader, node, &pinned_addresses, pinned);
+}
+
+static WRITER(pinned_host)
+{
+    jw_key(out, span_of(((const struct pinned_host *)value)->name));
+    write_key(out, &pinned_addresses, value);
+}
+
+static const struct kind pinned_host_kind = KIND(struct pinned_host, pinned_host);
+
+static const struct key upstream_keys[] = {
+    {KEY("ca_file", file_kind, struct config, upstream.ca_file), .is_optional = true},
+    {MAP("hosts", pinned_host_kind, struct config, upstream.pinned, upstream.pinned_count,
+         ENTRIES_MAX)},
+    {LIST("dns", resolver_kind, struct config, upstream.dns.items, upstream.dns.count,
+          ENDPOINTS_MAX)},
+    {LACKING("proxy")},
+    {LACKING("direct")},
+    {0},
+};
+
+static READER(sync)
+{
+    *(usec *)value = 0;
+    if (span_equal_nocase(node->text, SPAN("always")) || time_kind.read(reader, node, key, value))
+        return true;
+    return fail(reader->error, "%s; it may also be always", reader->error->text);
+}
+
+static WRITER(sync)
+{
+    if (*(const usec *)value == 0)
+        jw_string(out, NULL, "always");
+    else
+        time_kind.write(out, key, value);
+}
+
+/* Not quoted, since the whole path may have been typed, credential and all. */
+static READER(secret_path)
+{
+    struct audit_secret_path *path = value;
+    if (!expect_text(reader, node))
+        return false;
+    struct span rest = node->text;
+    struct span name = span_cut(&rest, '/');
+    struct host host;
+    if (name.len == node->text.len || parse_typed_host(name, &host) != NULL || span_has(rest, '*'))
+        return refuse(reader, node->line,
+                      "a path to redact is HOST/PREFIX, with no scheme, port "
+                      "or *, such as api.telegram.org/bot");
+    path->host = arena_text(reader->arena, span_of(host.name));
+    path->prefix = arena_copy(reader->arena, span_skip(node->text, name.len));
+    return true;
+}
+
+static WRITER(secret_path)
+{
+    const struct audit_secret_path *path = value;
+    struct buf text = {0};
+    buf_append(&text, span_of(path->host));
+    buf_append(&text, path->prefix);
+    jw_text(out, NULL, buf_peek(&text));
+    buf_free(&text);
+}
+
+static const struct kind sync_kind = KIND(usec, sync);
+static const struct kind secret_path_kind = KIND(struct audit_secret_path, secret_path);
+
+static const struct key redact_keys[] = {
+    {LIST("headers", field_pattern_kind, struct audit_redaction, headers.items, headers.count,
+          NAMES_MAX)},
+    {LIST("query", field_pattern_kind, struct audit_redaction, query.items, query.count,
+          NAMES_MAX)},
+    {LIST("reveal", field_pattern_kind, struct audit_redaction, reveal.items, reveal.count,
+          NAMES_MAX)},
+    {LIST("paths", secret_path_kind, struct audit_redaction, paths, path_count, NAMES_MAX)},
+    {0},
+};
+
+/* A list alone is the headers. */
+static READER(redact)
+{
+    if (node->type != NODE_MAP)
+        return read_key(reader, node, &redact_keys[0], value);
+    if (!read_keys(reader, node, redact_keys, value))
+        return false;
+    if (((const struct audit_redaction *)value)->reveal.count > 0)
+        warn_at(reader, find_key(node, "reveal")->line,
+                "reveal writes credentials to the audit log as they are");
+    return true;
+}
+
+static const struct kind redact_kind = {
+    .read = read_redact, .write = write_section, .keys = redact_keys};
+
+static const struct key audit_keys[] = {
+    {KEY("bodies", bodies_kind, struct config, audit.bodies)},
+    {KEY("max_response", size_kind, struct config, audit.max_response), LIMIT(0, BYTES_MAX)},
+    {KEY("stdout", bool_kind, struct config, audit.copy_to_stdout)},
+    {KEY("sync", sync_kind, struct config, audit.sync), .least = MILLISECOND, .most = HOUR},
+    {KEY("rotate", size_kind, struct config, audit.rotate), LIMIT(KIB, BYTES_MAX)},
+    {KEY("redact", redact_kind, struct config, audit.redact)},
+    {LACKING("retain")},
+    {0},
+};
+
+static const struct key limits_keys[] = {
+    {KEY("connections", count_kind, struct config, limits.connections), LIMIT(1, COUNT_MAX)},
+    {KEY("head", size_kind, struct config, limits.http.head_size), LIMIT(KIB, GIB)},
+    {KEY("fields", count_kind, struct config, limits.http.field_count), LIMIT(1, COUNT_MAX)},
+    {LACKING("inspect")},
+    {0},
+};
+
+static const struct key timeouts_keys[] = {
+    {KEY("head", time_kind, struct config, timeouts.head), LIMIT(MILLISECOND, TIME_MAX)},
+    {KEY("connect", time_kind, struct config, timeouts.connect), LIMIT(MILLISECOND, TIME_MAX)},
+    {KEY("idle", time_kind, struct config, timeouts.idle), LIMIT(MILLISECOND, TIME_MAX)},
+    {KEY("keepalive", time_kind, struct config, timeouts.keepalive), LIMIT(MILLISECOND, TIME_MAX)},
+    {KEY("pool", time_kind, struct config, timeouts.pool), LIMIT(0, TIME_MAX)},
+    {KEY("audit", time_kind, struct config, audit.timeout), LIMIT(MILLISECOND, TIME_MAX)},
+    {KEY("drain", time_kind, struct config, timeouts.drain), LIMIT(0, TIME_MAX)},
+    {LACKING("approval")},
+    {0},
+};
+
+/* Policies inherit from `audit`, and sessions name policies. */
+const struct key settings_keys[] = {
+    {SECTION("listen", listen_keys)},
+    {SECTION("advertise", advertise_keys)},
+    {KEY("state_dir", path_kind, struct config, state_dir)},
+    {KEY("workers", workers_kind, struct config, workers)},
+    {SECTION("ca", ca_keys)},
+    {SECTION("upstream", upstream_keys)},
+    {SECTION("audit", audit_keys)},
+    {SECTION("limits", limits_keys)},
+    {SECTION("timeouts", timeouts_keys)},
+    {MAP("policies", policy_kind, struct config, policies, policy_count, ENTRIES_MAX)},
+    {MAP("sessions", session_kind, struct config, sessions, session_count, ENTRIES_MAX)},
+    {LACKING("sandbox")},
+    {LACKING("cluster")},
+    {LACKING("alerts")},
+    {LACKING("secrets")},
+    {LACKING("presets")},
+    {0},
+};
+
+struct config default_settings(void)
+{
+    static const struct endpoint loopback = {{{[10] = 0xff, 0xff, 127, 0, 0, 1}}, 3128};
+    return (struct config){
+        .listen.proxy = {&loopback, 1},
+        .ca.backdate = 7 * DAY,
+        .ca.leaf_lifetime = 30 * DAY,
+        .audit.bodies = AUDIT_BODIES_FULL,
+        .audit.max_response = 256 * MIB,
+        .audit.rotate = 64 * MIB,
+        .audit.sync = SECOND,
+        .audit.timeout = 5 * SECOND,
+        .limits.connections = 20000,
+        .limits.http.head_size = 64 * KIB,
+        .limits.http.field_count = 256,
+        .timeouts.head = 30 * SECOND,
+        .timeouts.connect = 10 * SECOND,
+        .timeouts.idle = 15 * MINUTE,
+        .timeouts.keepalive = 2 * MINUTE,
+        .timeouts.pool = 30 * SECOND,
+        .timeouts.drain = 30 * SECOND,
+    };
+}
+
+static bool check_listeners(struct reader *reader, const struct node *root)
+{
+    struct endpoints listeners = reader->config->listen.proxy;
+    const struct node *listen = find_key(root, "listen");
+    const struct node *list = listen != NULL ? find_key(listen, "proxy") : NULL;
+    for (size_t i = 0; list != NULL && i < list->count; i++) {
+        struct endpoint listener = listeners.items[i];
+        for (size_t k = 0; k < i && listener.port != 0; k++)
+            if (listeners.items[k].port == listener.port &&
+                ip_equal(listeners.items[k].ip, listener.ip))
+                return refuse_value(reader, &list->items[i], "is repeated; remove one");
+    }
+    return true;
+}
+
+static bool check_ca(struct reader *reader, const struct node *root)
+{
+    const struct ca_options *ca = &reader->config->ca;
+    if ((ca->cert == NULL) == (ca->key == NULL))
+        return true;
+    return refuse(reader, find_key(root, "ca")->line,
+                  "ca needs both cert and key; add %s, or "
+                  "remove both to have a CA made",
+                  ca->cert == NULL ? "cert" : "key");
+}
+
+bool read_settings(struct reader *reader, const struct node *root)
+{
+    return read_keys(reader, root, settings_keys, reader->config) &&
+           check_listeners(reader, root) && check_ca(reader, root);
+}
