@@ -1,0 +1,136 @@
+#include "proxy/cli/commands.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "test/unit/pki.h"
+#include "test/unit/scratch.h"
+#include "test/unit/unit.h"
+
+#define STATE "state_dir: state\n"
+#define POLICY "policies: {main: {allow: [a.test]}}\n"
+#define TOKEN "0123456789abcdefghijklmnopqrstuv"
+
+static const char *out, *err; /* of the latest run() */
+
+/* The words are parted by spaces. */
+static enum status run(const char *line)
+{
+    char *text = mem_strdup(line);
+    char *words[16];
+    size_t count = 0;
+    for (char *word = strtok(text, " "); word != NULL; word = strtok(NULL, " "))
+        words[count++] = word;
+    struct diversion stdout_diversion = scratch_divert(stdout, "out");
+    struct diversion stderr_diversion = scratch_divert(stderr, "err");
+    enum status status = cli_run(&postern_command, count, words);
+    out = scratch_restore(stdout_diversion);
+    err = scratch_restore(stderr_diversion);
+    free(text);
+    return status;
+}
+
+static void must_run(const char *line)
+{
+    enum status status = run(line);
+    ck_assert_msg(status == STATUS_DONE, "%s: %s", line, err);
+}
+
+static void configure(const char *yaml)
+{
+    scratch_enter();
+    scratch_write("c", span_of(yaml));
+}
+
+static void install_ca(struct order order)
+{
+    struct identity ca = pki_make(order, NULL);
+    pki_append_certificate("cert.pem", ca.certificate);
+    pki_append_key("key.pem", ca.key, NULL);
+    pki_free(ca);
+}
+
+static const char *const explained[][2] = {
+    {"GET https://read.test/a", "\"decision\":\"allow\",\"reason\":null,\"rule\":\"read\""},
+    {"PUT https://read.test/a", "\"method_not_allowed\""},
+    {"--body GET https://read.test/a", "\"method_not_allowed\""},
+    {"CONNECT read.test:443", "\"mode\":\"inspect\""},
+    {"CONNECT read.test:22", "\"port_not_allowed\""},
+    {"CONNECT read.test", "\"malformed_request\""},
+    {"PUT https://pinned.test/../a", "\"mode\":\"tunnel\""},
+    {"--address 10.0.0.1 CONNECT pinned.test:443", "\"address_not_allowed\""},
+    {"GET http://127.0.0.1:8080/", "\"decision\":\"allow\""},
+    {"GET http://127.0.0.1:3128/", "\"address_not_allowed\""},
+    {"GET http://127.1/", "\"malformed_request\""},
+    {"G(T http://read.test/", "\"malformed_request\""},
+};
+
+TEST_EACH(explain_answers_with_its_status_too, COUNT_OF(explained))
+{
+    configure("policies:\n"
+              "  main:\n"
+              "    allow:\n"
+              "      - {name: read, host: read.test, methods: GET}\n"
+              "      - {host: pinned.test, mode: tunnel}\n"
+              "      - {host: 127.0.0.1, ports: [3128, 8080]}\n"
+              "sessions: {s: {policy: main, token_env: NOT_SET}}\n");
+    char line[100];
+    snprintf(line, sizeof line, "explain --config c --json %s", explained[row][0]);
+    enum status status = run(line);
+    ck_assert_str_eq(err, "");
+    assert_contains(out, explained[row][1]);
+    ck_assert_int_eq(status, strstr(out, "\"allow\"") != NULL ? STATUS_DONE : STATUS_FAILED);
+}
+
+TEST(explain_says_what_is_not_enforced)
+{
+    configure("policies: {main: {enforce: false}}\n"
+              "sessions: {s: {policy: main, sources: 127.0.0.1}}\n");
+    must_run("explain --config c GET https://a.test/");
+    assert_contains(out, "allow: host_not_allowed, not enforced\n");
+    must_run("explain --config c --json GET https://a.test/");
+    assert_contains(out, "\"enforced\":false");
+}
+
+TEST(env_never_guesses_whose_token_to_print)
+{
+    configure(STATE POLICY "sessions:\n"
+                           "  build: {policy: main, token: " TOKEN "}\n"
+                           "  other: {policy: main, sources: 10.0.0.1}\n");
+    ck_assert_int_eq(run("env --config c"), STATUS_USAGE);
+    ck_assert_str_eq(out, "");
+    ck_assert_int_eq(run("env --config c --session biuld"), STATUS_USAGE);
+    assert_contains(err, "did you mean build?");
+    must_run("env --config c --session build");
+    assert_contains(out, "export https_proxy='http://build:" TOKEN "@127.0.0.1:3128'\n");
+    must_run("env --config c --session other --listen [::]:8080");
+    assert_contains(out, "export https_proxy='http://[::1]:8080'\n");
+}
+
+TEST(env_names_a_bundle_that_exists_by_a_path_that_stays_text)
+{
+    scratch_enter();
+    must_run("env --state-dir it's$(here)");
+    assert_contains(out, "export SSL_CERT_FILE='/");
+    assert_contains(out, "/it'\\''s$(here)/ca/bundle.pem'\n");
+    assert_contains(scratch_read("it's$(here)/ca/bundle.pem"), "BEGIN CERTIFICATE");
+}
+
+TEST(without_a_configuration_the_operators_ca_stays)
+{
+    configure(STATE "ca: {cert: cert.pem, key: key.pem}\n");
+    install_ca((struct order){0});
+    must_run("ca --config c");
+    must_run("env --state-dir state");
+    must_run("ca --state-dir state");
+    ck_assert_str_eq(out, scratch_read("cert.pem"));
+}
+
+TEST_EACH(check_loads_the_ca_and_writes_nothing, 2)
+{
+    configure(STATE "ca: {cert: cert.pem, key: key.pem}\n");
+    install_ca((struct order){.until_day = row == 0 ? 100 : -1});
+    ck_assert_int_eq(run("check --config c"), row == 0 ? STATUS_DONE : STATUS_USAGE);
+    assert_contains(row == 0 ? out : err, row == 0 ? "valid" : "expired");
+    ck_assert_int_ne(access("state", F_OK), 0);
+}
