@@ -11,10 +11,9 @@ struct span {
     size_t len;
 };
 
-#define SPAN_INIT(literal)              \
-    {                                   \
-        "" literal, sizeof(literal) - 1 \
-    } /* for static tables */
+/* clang-format off */
+#define SPAN_INIT(literal) {"" literal, sizeof(literal) - 1} /* for static tables */
+/* clang-format on */
 #define SPAN(literal) ((struct span)SPAN_INIT(literal))
 #define SPAN_ARG(s) (int)(s).len, ((s).len > 0 ? (s).ptr : "") /* for "%.*s" */
 

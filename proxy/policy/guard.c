@@ -1,13 +1,9 @@
 #include "proxy/policy/guard.h"
 
-#define V4(a, b, c, d, bits)                           \
-    {                                                  \
-        {{[10] = 0xff, 0xff, a, b, c, d}}, 96 + (bits) \
-    }
-#define V6(bits, ...)         \
-    {                         \
-        {{__VA_ARGS__}}, bits \
-    }
+/* clang-format off */
+#define V4(a, b, c, d, bits) {{{[10] = 0xff, 0xff, a, b, c, d}}, 96 + (bits)}
+#define V6(bits, ...) {{{__VA_ARGS__}}, bits}
+/* clang-format on */
 
 /* What IANA's special-purpose registries do not list as globally reachable, and multicast. */
 static const struct cidr special[] = {

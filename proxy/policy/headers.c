@@ -313,7 +313,7 @@ struct header_edit headers_for_origin(const struct policy *policy, const struct 
         add(&editor, SPAN("Host"), authority);
     for (size_t i = 0; i < received->count; i++) {
         const struct http_field *field = &received->items[i];
-        if (field == host)
+        if (host != NULL && field == host)
             pass_as(&editor, field, authority);
         else if (is_named(field, SPAN("Content-Length")))
             pass(&editor, field);
