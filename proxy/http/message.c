@@ -15,6 +15,22 @@ void http_head_free(struct http_head *head)
         arena_free(head->arena);
 }
 
+int64_t http_fields_size(const struct http_fields *fields)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < fields->count; i++)
+        size += fields->items[i].name.len + fields->items[i].value.len + SPAN(": \r\n").len;
+    return (int64_t)size;
+}
+
+int64_t http_head_size(const struct http_head *head)
+{
+    size_t line = head->status != 0
+                      ? SPAN("HTTP/1.1 200 \r\n\r\n").len + head->phrase.len
+                      : SPAN("  HTTP/1.1\r\n\r\n").len + head->method.len + head->target.len;
+    return (int64_t)line + http_fields_size(&head->fields);
+}
+
 const char *http_version_name(enum http_version version)
 {
     static const char *const names[] = {[HTTP_1_0] = "HTTP/1.0", [HTTP_1_1] = "HTTP/1.1"};

@@ -30,7 +30,7 @@ struct http_head {
     struct http_fields fields;
     /* How many bytes of body follow. Codecs frame by this alone, never by a field. */
     int64_t body_length;
-    int64_t size; /* bytes that it took on the wire */
+    bool ends_connection; /* nothing follows this message on its connection */
 };
 
 /* The most that a head, or a block of trailers, may hold. */
@@ -41,6 +41,9 @@ struct http_limits {
 
 struct http_head *http_head_new(void);
 void http_head_free(struct http_head *head);
+/* What the head or the fields take as HTTP/1.1: the measure that budgets use. */
+int64_t http_head_size(const struct http_head *head);
+int64_t http_fields_size(const struct http_fields *fields);
 const char *http_version_name(enum http_version version);
 
 /* Borrows `name` and `value`. Always give one list the same arena. */

@@ -1,0 +1,348 @@
+/* Plain libevent events on our own buffers. Reading stays armed, and a write is tried before
+ * asking to be woken, so a busy connection makes no epoll_ctl call. */
+#include "lib/tcp.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "lib/stream_impl.h"
+
+/* This much is worth a system call of its own, so it does not wait for the end of the turn. */
+#define SEND_AT_ONCE (48 * KIB)
+#define BULK_WRITE (16 * KIB)
+#define LISTEN_BACKLOG 16384
+
+struct tcp {
+    struct stream stream;
+    int fd; /* -1 once the socket is closed */
+    struct event event;
+    short watching;
+    struct buf queue;
+    bool connecting, blocked, was_reset;
+    bool shutdown_wanted, shutdown_done;
+    bool lingers;
+    usec close_deadline;
+    struct timer close_timer;
+    struct task *when_freed;
+};
+
+static struct tcp *tcp_of(const struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct tcp, stream);
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+static bool would_block(void)
+{
+    return errno == EAGAIN || errno == EINTR;
+}
+
+static void close_socket(struct tcp *t)
+{
+    if (t->watching != 0)
+        event_del(&t->event);
+    if (t->fd >= 0)
+        close(t->fd);
+    t->watching = 0;
+    t->fd = -1;
+}
+
+static void reset_socket(struct tcp *t)
+{
+    struct linger at_once = {.l_onoff = 1};
+    if (t->fd >= 0)
+        setsockopt(t->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    close_socket(t);
+}
+
+static void break_with(struct tcp *t, int error)
+{
+    t->connecting = t->blocked = false;
+    buf_free(&t->queue);
+    stream_report_end(&t->stream, STREAM_BROKEN, strerrordesc_np(error));
+}
+
+/* Returns how much of `bytes` is dealt with. */
+static size_t send_some(struct tcp *t, struct span bytes)
+{
+    ssize_t sent = send(t->fd, bytes.ptr, bytes.len, MSG_NOSIGNAL);
+    if (sent < 0 && !would_block()) {
+        /* The kernel reports a reset once. Having told us here, it will tell recv() "finished". */
+        t->was_reset = errno != EPIPE;
+        stream_report_unwritable(&t->stream);
+        return bytes.len;
+    }
+    size_t taken = sent > 0 ? (size_t)sent : 0;
+    t->blocked = taken < bytes.len;
+    if (!t->blocked)
+        stream_report_drained(&t->stream);
+    return taken;
+}
+
+static bool can_send(const struct tcp *t)
+{
+    return !t->blocked && !t->connecting && !t->stream.unwritable;
+}
+
+static void flush(struct tcp *t)
+{
+    if (can_send(t) && buf_len(&t->queue) > 0)
+        buf_consume(&t->queue, send_some(t, buf_peek(&t->queue)));
+    if (can_send(t) && t->shutdown_wanted && !t->shutdown_done) {
+        shutdown(t->fd, SHUT_WR);
+        t->shutdown_done = true;
+    }
+}
+
+/* A peer that closed and one that only half-closed look the same until something is sent. */
+static void probe_peer(struct tcp *t)
+{
+    set_option(t->fd, IPPROTO_TCP, TCP_KEEPIDLE, 10);
+    set_option(t->fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+    set_option(t->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+static void receive(struct tcp *t)
+{
+    char bytes[STREAM_READ_SIZE];
+    ssize_t got = recv(t->fd, bytes, sizeof bytes, 0);
+    if (got > 0) {
+        if (!t->stream.closed)
+            stream_report_data(&t->stream, (struct span){bytes, (size_t)got});
+    } else if (got < 0) {
+        if (!would_block())
+            break_with(t, errno);
+    } else if (t->was_reset) {
+        break_with(t, ECONNRESET);
+    } else {
+        stream_report_end(&t->stream, STREAM_FINISHED, NULL);
+        if (t->stream.paused)
+            probe_peer(t);
+    }
+}
+
+static bool check_for_error(struct tcp *t)
+{
+    int error = 0;
+    getsockopt(t->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    if (error != 0)
+        break_with(t, error);
+    return error != 0;
+}
+
+static bool wants_input(const struct tcp *t)
+{
+    return t->stream.closed ? t->stream.end == STREAM_OPEN : stream_wants_input(&t->stream);
+}
+
+static void on_event(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    struct tcp *t = context;
+    if (t->connecting) {
+        t->connecting = false;
+        if (!check_for_error(t))
+            stream_report_ready(&t->stream);
+        stream_wake(&t->stream);
+        return;
+    }
+    if (what & EV_WRITE)
+        t->blocked = false;
+    if ((what & EV_READ) && wants_input(t))
+        receive(t);
+    else if ((what & EV_READ) && t->stream.end != STREAM_OPEN)
+        check_for_error(t);
+    if ((what & EV_WRITE) || t->stream.closed || !wants_input(t))
+        stream_wake(&t->stream);
+}
+
+static short events_wanted(const struct tcp *t)
+{
+    if (t->connecting)
+        return EV_WRITE;
+    short write = t->blocked && !t->stream.unwritable ? EV_WRITE : 0;
+    if (wants_input(t))
+        return (short)(write | EV_READ);
+    /* A finished socket is always readable, so only an edge can tell of a later reset. */
+    if (t->stream.end != STREAM_OPEN && !t->stream.unwritable)
+        return (short)(write | EV_READ | EV_ET);
+    return write;
+}
+
+static void watch(struct tcp *t)
+{
+    short wanted = events_wanted(t);
+    if (wanted == t->watching)
+        return;
+    if (t->watching != 0)
+        event_del(&t->event);
+    t->watching = wanted;
+    if (wanted == 0)
+        return;
+    event_assign(&t->event, loop_base(t->stream.loop), t->fd, (short)(wanted | EV_PERSIST),
+                 on_event, t);
+    if (event_add(&t->event, NULL) != 0) {
+        t->watching = 0;
+        break_with(t, ENOMEM);
+    }
+}
+
+static void tcp_write(struct stream *stream, struct span bytes)
+{
+    struct tcp *t = tcp_of(stream);
+    if (buf_len(&t->queue) == 0 && bytes.len >= SEND_AT_ONCE && can_send(t))
+        bytes = span_skip(bytes, send_some(t, bytes));
+    else if (buf_len(&t->queue) == 0 && bytes.len >= BULK_WRITE)
+        buf_reserve(&t->queue, STREAM_READ_SIZE + BULK_WRITE); /* more like it will follow */
+    buf_append(&t->queue, bytes);
+    if (buf_len(&t->queue) >= STREAM_READ_SIZE)
+        flush(t);
+}
+
+static size_t tcp_backlog(const struct stream *stream)
+{
+    return buf_len(&tcp_of(stream)->queue);
+}
+
+static void tcp_shutdown(struct stream *stream)
+{
+    tcp_of(stream)->shutdown_wanted = true;
+}
+
+static void tcp_settle(struct stream *stream)
+{
+    flush(tcp_of(stream));
+    watch(tcp_of(stream));
+}
+
+static void tcp_close(struct stream *stream, enum stream_closing how)
+{
+    struct tcp *t = tcp_of(stream);
+    if (how == STREAM_CLOSE_RESET || t->connecting)
+        reset_socket(t);
+    t->lingers = how == STREAM_CLOSE_LINGER;
+    t->shutdown_wanted |= t->lingers;
+    t->close_deadline = clock_now() + TCP_CLOSE_TIME;
+}
+
+static bool has_work_left(const struct tcp *t)
+{
+    if (t->fd < 0 || t->stream.unwritable)
+        return false;
+    return buf_len(&t->queue) > 0 || (t->lingers && t->stream.end == STREAM_OPEN);
+}
+
+static void tcp_finish(struct stream *stream)
+{
+    struct tcp *t = tcp_of(stream);
+    if (t->fd >= 0)
+        flush(t);
+    if (has_work_left(t)) {
+        watch(t);
+        timer_start(&t->close_timer, MIN(TCP_CLOSE_SILENCE, t->close_deadline - clock_now()));
+        return;
+    }
+    struct task *when_freed = t->when_freed;
+    close_socket(t);
+    timer_stop(&t->close_timer);
+    buf_free(&t->queue);
+    stream_free(stream);
+    if (when_freed != NULL)
+        when_freed->run(when_freed);
+}
+
+static void on_close_timeout(struct timer *timer)
+{
+    struct tcp *t = CONTAINER_OF(timer, struct tcp, close_timer);
+    if (buf_len(&t->queue) > 0)
+        reset_socket(t);
+    close_socket(t);
+    stream_wake(&t->stream);
+}
+
+struct stream *tcp_stream_new(struct loop *loop, int fd)
+{
+    static const struct stream_ops ops = {
+        .write = tcp_write,
+        .backlog = tcp_backlog,
+        .shutdown = tcp_shutdown,
+        .settle = tcp_settle,
+        .close = tcp_close,
+        .finish = tcp_finish,
+    };
+    struct tcp *t = mem_zalloc(1, sizeof *t);
+    stream_init(&t->stream, &ops, loop);
+    timer_init(&t->close_timer, loop, on_close_timeout);
+    t->fd = fd;
+    return &t->stream;
+}
+
+/* Sockets that a listener accepts inherit its TCP_NODELAY. */
+static int open_socket(int family)
+{
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0)
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    return fd;
+}
+
+struct stream *tcp_stream_connect(struct loop *loop, struct endpoint address)
+{
+    struct sockaddr_storage storage;
+    socklen_t size = endpoint_to_sockaddr(address, &storage);
+    int fd = open_socket(storage.ss_family);
+    bool begun =
+        fd >= 0 && (connect(fd, (struct sockaddr *)&storage, size) == 0 || errno == EINPROGRESS);
+    int error = errno;
+    struct tcp *t = tcp_of(tcp_stream_new(loop, fd));
+    t->connecting = true;
+    if (!begun)
+        break_with(t, error);
+    return &t->stream;
+}
+
+int tcp_listen(struct endpoint address)
+{
+    struct sockaddr_storage storage;
+    socklen_t size = endpoint_to_sockaddr(address, &storage);
+    int fd = open_socket(storage.ss_family);
+    if (fd < 0)
+        return -1;
+    set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (storage.ss_family == AF_INET6)
+        set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+    if (bind(fd, (struct sockaddr *)&storage, size) == 0 && listen(fd, LISTEN_BACKLOG) == 0)
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+struct endpoint tcp_local_address(int fd)
+{
+    struct sockaddr_storage storage = {.ss_family = AF_INET};
+    getsockname(fd, (struct sockaddr *)&storage, &(socklen_t){sizeof storage});
+    return endpoint_from_sockaddr((struct sockaddr *)&storage);
+}
+
+struct endpoint tcp_stream_local_address(const struct stream *stream)
+{
+    return tcp_local_address(tcp_of(stream)->fd);
+}
+
+void tcp_stream_when_freed(struct stream *stream, struct task *task)
+{
+    tcp_of(stream)->when_freed = task;
+}
+
+void tcp_stream_interrupt(struct stream *stream)
+{
+    break_with(tcp_of(stream), ECANCELED);
+}

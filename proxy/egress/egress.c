@@ -1,0 +1,38 @@
+#include "proxy/egress/egress_impl.h"
+
+#include <stdlib.h>
+
+struct egress *egress_new(struct loop *loop, const struct egress_setup *setup, struct error *error)
+{
+    const struct config *config = setup->config;
+    struct egress *egress = mem_zalloc(1, sizeof *egress);
+    egress->loop = loop;
+    egress->setup = setup;
+    egress->pool = pool_new(loop, config->limits.http, config->timeouts.pool);
+    egress->resolver = resolver_new(loop, setup->hosts, config->upstream.dns, error);
+    if (egress->resolver != NULL && machine_init(&egress->machine, setup->listeners, error))
+        return egress;
+    egress_free(egress);
+    return NULL;
+}
+
+void egress_free(struct egress *egress)
+{
+    if (egress == NULL)
+        return;
+    pool_free(egress->pool);
+    resolver_free(egress->resolver);
+    machine_free(&egress->machine);
+    free(egress);
+}
+
+void egress_call(struct egress *egress, struct call *call)
+{
+    call->channel = NULL;
+    call->upstream = (struct upstream_record){0};
+    bool may_reuse = call->url->scheme != SCHEME_NONE && !call->needs_new_connection;
+    if (may_reuse && pool_take(egress->pool, machine_gateway(&egress->machine), call))
+        call->done(call);
+    else
+        dial_start(egress, call);
+}

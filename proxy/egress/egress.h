@@ -1,0 +1,48 @@
+/* egress.h: one worker's way to origins. egress_call() is the only function that looks up a name,
+ * dials or reuses a connection for a sandbox. */
+#ifndef POSTERN_EGRESS_EGRESS_H
+#define POSTERN_EGRESS_EGRESS_H
+
+#include "proxy/egress/hosts.h"
+#include "proxy/http/channel.h"
+#include "proxy/session/census.h"
+#include "proxy/tls/tls.h"
+
+/* What the workers' egresses share. It outlives them. */
+struct egress_setup {
+    const struct config *config;
+    const struct hosts *hosts;
+    struct endpoints listeners; /* as bound */
+    struct tls *tls;
+    struct census *census;
+};
+
+struct egress;
+
+struct egress *egress_new(struct loop *loop, const struct egress_setup *setup, struct error *error);
+/* After every channel is released. The loop must run its tasks once more. */
+void egress_free(struct egress *egress);
+
+/* Embed it, and keep it and what it points to until `done` or egress_cancel(). */
+struct call {
+    struct session *session;
+    const struct url *url;   /* with SCHEME_NONE, the channel is a raw one */
+    const struct rule *rule; /* that allowed it; NULL for a miss let through */
+    bool needs_new_connection;
+    void (*done)(struct call *call);
+
+    /* For `done`: a channel that it must attach to, or else a reason. */
+    struct channel *channel;
+    struct upstream_record upstream;
+    enum reason reason;
+    const char *detail; /* a constant phrase, or NULL */
+
+    struct dial *dial; /* egress's own */
+};
+
+/* May call `done` before it returns. */
+void egress_call(struct egress *egress, struct call *call);
+/* Does nothing to a call that is done or was never made. */
+void egress_cancel(struct call *call);
+
+#endif

@@ -1,0 +1,21 @@
+/* egress_impl.h: what the files of this room share. */
+#ifndef POSTERN_EGRESS_EGRESS_IMPL_H
+#define POSTERN_EGRESS_EGRESS_IMPL_H
+
+#include "proxy/egress/egress.h"
+#include "proxy/egress/machine.h"
+#include "proxy/egress/pool.h"
+#include "proxy/egress/resolver.h"
+
+struct egress {
+    struct loop *loop;
+    const struct egress_setup *setup;
+    struct resolver *resolver;
+    struct machine machine;
+    struct pool *pool;
+};
+
+/* Makes a new connection for `call`, and finishes the call. */
+void dial_start(struct egress *egress, struct call *call);
+
+#endif

@@ -1,0 +1,244 @@
+#include "proxy/egress/resolver.h"
+
+#include <ares.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define QUERY_TIMEOUT_MS 1500
+#define QUERY_TRIES 3
+#define SHORTEST_TTL SECOND
+#define LONGEST_TTL (5 * MINUTE)
+#define MOST_CACHED 16384
+#define MOST_IN_FLIGHT 16384
+
+/* A name that is being looked up, or has been. c-ares cannot cancel one query, so an entry
+ * outlives those who wait for it. */
+struct entry {
+    struct resolver *resolver;
+    struct list waiters;
+    struct list cached; /* linked once it has addresses */
+    usec expires;
+    struct ip addresses[2 * RESOLVER_MOST_ADDRESSES];
+    size_t count;
+    char name[];
+};
+
+struct watch {
+    struct list link;
+    struct event event;
+};
+
+struct resolver {
+    struct loop *loop;
+    const struct hosts *hosts;
+    ares_channel channel;
+    struct timer timer;
+    struct list watches;
+    struct table entries;
+    struct list cached; /* oldest first */
+    size_t in_flight;
+};
+
+static void schedule_timeouts(struct resolver *r)
+{
+    struct timeval next;
+    if (ares_timeout(r->channel, NULL, &next) != NULL)
+        timer_start(&r->timer, next.tv_sec * SECOND + next.tv_usec);
+    else
+        timer_stop(&r->timer);
+}
+
+static void on_timeout(struct timer *timer)
+{
+    struct resolver *r = CONTAINER_OF(timer, struct resolver, timer);
+    ares_process_fd(r->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    schedule_timeouts(r);
+}
+
+static void on_socket(evutil_socket_t fd, short what, void *context)
+{
+    struct resolver *r = context;
+    ares_process_fd(r->channel, (what & EV_READ) ? fd : ARES_SOCKET_BAD,
+                    (what & EV_WRITE) ? fd : ARES_SOCKET_BAD);
+    schedule_timeouts(r);
+}
+
+static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable)
+{
+    struct resolver *r = context;
+    list_each (link, &r->watches) {
+        struct watch *old = CONTAINER_OF(link, struct watch, link);
+        if (event_get_fd(&old->event) != fd)
+            continue;
+        event_del(&old->event);
+        list_remove(link);
+        free(old);
+    }
+    if (!readable && !writable)
+        return;
+    struct watch *watch = mem_zalloc(1, sizeof *watch);
+    short what = (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
+    event_assign(&watch->event, loop_base(r->loop), fd, what, on_socket, r);
+    event_add(&watch->event, NULL); /* if it fails, the query times out */
+    list_append(&r->watches, &watch->link);
+}
+
+static void forget(struct entry *entry)
+{
+    table_remove(&entry->resolver->entries, span_of(entry->name));
+    list_remove(&entry->cached);
+    free(entry);
+}
+
+static void keep_answer(struct entry *entry, const struct ares_addrinfo *answer)
+{
+    usec ttl = LONGEST_TTL;
+    size_t of_family[2] = {0};
+    for (const struct ares_addrinfo_cname *name = answer->cnames; name != NULL; name = name->next)
+        ttl = MIN(ttl, name->ttl * SECOND);
+    for (const struct ares_addrinfo_node *node = answer->nodes; node != NULL;
+         node = node->ai_next) {
+        ttl = MIN(ttl, node->ai_ttl * SECOND);
+        if (of_family[node->ai_family == AF_INET6]++ < RESOLVER_MOST_ADDRESSES)
+            entry->addresses[entry->count++] = endpoint_from_sockaddr(node->ai_addr).ip;
+    }
+    entry->expires = clock_now() + MAX(ttl, SHORTEST_TTL);
+}
+
+static void on_answer(void *context, int status, int timeouts, struct ares_addrinfo *answer)
+{
+    (void)timeouts;
+    struct entry *entry = context;
+    if (answer != NULL) {
+        keep_answer(entry, answer);
+        ares_freeaddrinfo(answer);
+    }
+    const char *problem = ares_strerror(status != ARES_SUCCESS ? status : ARES_ENODATA);
+    for (struct list *link; (link = list_shift(&entry->waiters)) != NULL;) {
+        struct lookup *lookup = CONTAINER_OF(link, struct lookup, link);
+        lookup->done(lookup, (struct ips){entry->addresses, entry->count}, problem);
+    }
+    entry->resolver->in_flight--;
+    if (entry->count > 0)
+        list_append(&entry->resolver->cached, &entry->cached);
+    else
+        forget(entry);
+}
+
+static void ask(struct resolver *r, const struct host *host, struct lookup *lookup)
+{
+    if (r->entries.count - r->in_flight >= MOST_CACHED)
+        forget(CONTAINER_OF(r->cached.next, struct entry, cached));
+    size_t size = strlen(host->name) + 1;
+    struct entry *entry = mem_zalloc(1, sizeof *entry + size);
+    entry->resolver = r;
+    memcpy(entry->name, host->name, size);
+    list_init(&entry->waiters);
+    list_append(&entry->waiters, &lookup->link);
+    table_put(&r->entries, span_of(entry->name), entry);
+    r->in_flight++;
+
+    char rooted[HOST_MAX + 2]; /* the final dot keeps search domains away */
+    snprintf(rooted, sizeof rooted, "%s.", host->name);
+    struct ares_addrinfo_hints hints = {
+        .ai_flags = ARES_AI_NOSORT, /* sorting would connect a socket to each address */
+        .ai_family = AF_UNSPEC,
+        .ai_socktype = SOCK_STREAM,
+    };
+    ares_getaddrinfo(r->channel, rooted, NULL, &hints, on_answer, entry);
+    schedule_timeouts(r);
+}
+
+static struct entry *find_unexpired(struct resolver *r, const struct host *host)
+{
+    struct entry *entry = table_get(&r->entries, span_of(host->name));
+    if (entry == NULL || !list_is_linked(&entry->cached) || entry->expires > clock_now())
+        return entry;
+    forget(entry);
+    return NULL;
+}
+
+void resolver_look_up(struct resolver *r, const struct host *host, struct lookup *lookup)
+{
+    struct ips literal = {&host->ip, 1};
+    const struct ips *known = host->is_ip ? &literal : hosts_find(r->hosts, host);
+    if (known != NULL) {
+        lookup->done(lookup, *known, "it has no address");
+        return;
+    }
+    struct entry *entry = find_unexpired(r, host);
+    if (entry != NULL && list_is_linked(&entry->cached))
+        lookup->done(lookup, (struct ips){entry->addresses, entry->count}, NULL);
+    else if (entry != NULL)
+        list_append(&entry->waiters, &lookup->link);
+    else if (r->in_flight < MOST_IN_FLIGHT)
+        ask(r, host, lookup);
+    else
+        lookup->done(lookup, (struct ips){0}, "too many lookups are unanswered");
+}
+
+void lookup_cancel(struct lookup *lookup)
+{
+    list_remove(&lookup->link);
+}
+
+static int open_channel(struct resolver *r)
+{
+    char dns_only[] = "b";
+    struct ares_options options = {
+        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES | ARES_FLAG_EDNS,
+        .timeout = QUERY_TIMEOUT_MS,
+        .tries = QUERY_TRIES,
+        .lookups = dns_only,
+        .sock_state_cb = on_socket_state,
+        .sock_state_cb_data = r,
+    };
+    int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
+                ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB;
+#ifdef ARES_OPT_QUERY_CACHE
+    given |= ARES_OPT_QUERY_CACHE; /* with a lifetime of 0, which turns c-ares's own cache off */
+#endif
+    return ares_init_options(&r->channel, &options, given);
+}
+
+static int use_servers(struct resolver *r, struct endpoints servers)
+{
+    struct buf list = {0};
+    for (size_t i = 0; i < servers.count; i++)
+        buf_printf(&list, "%s%s", i > 0 ? "," : "", endpoint_text(servers.items[i]).text);
+    int status = ares_set_servers_ports_csv(r->channel, buf_text(&list));
+    buf_free(&list);
+    return status;
+}
+
+struct resolver *resolver_new(struct loop *loop, const struct hosts *hosts,
+                              struct endpoints servers, struct error *error)
+{
+    struct resolver *r = mem_zalloc(1, sizeof *r);
+    r->loop = loop;
+    r->hosts = hosts;
+    list_init(&r->watches);
+    list_init(&r->cached);
+    timer_init(&r->timer, loop, on_timeout);
+    int status = open_channel(r);
+    if (status == ARES_SUCCESS && servers.count > 0)
+        status = use_servers(r, servers);
+    if (status == ARES_SUCCESS)
+        return r;
+    fail(error, "cannot set up the resolver: %s", ares_strerror(status));
+    resolver_free(r);
+    return NULL;
+}
+
+void resolver_free(struct resolver *r)
+{
+    if (r == NULL)
+        return;
+    if (r->channel != NULL)
+        ares_destroy(r->channel); /* answers what is in flight, and closes its sockets */
+    list_each (link, &r->cached)
+        forget(CONTAINER_OF(link, struct entry, cached));
+    timer_stop(&r->timer);
+    table_free(&r->entries);
+    free(r);
+}

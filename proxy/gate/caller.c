@@ -1,0 +1,44 @@
+/* What a connection costs its session or source, apart from its requests. */
+#include "lib/jw.h"
+#include "proxy/gate/gate.h"
+#include "proxy/gate/suppression.h"
+
+bool caller_enter(struct caller *caller)
+{
+    static _Atomic int64_t connections_so_far;
+    caller->number = ++connections_so_far;
+    caller->address_text = endpoint_text(caller->address);
+    return census_enter(caller->gate->census, caller->address.ip, &caller->seat);
+}
+
+void caller_leave(struct caller *caller)
+{
+    struct session *session = caller->tunnel.session;
+    bool was_empty = session != NULL && !caller->tunnel.has_carried_request;
+    if (was_empty && !session_count_against_rate(session))
+        meter_add(&session->unpaid_connects, clock_now());
+    census_leave(caller->gate->census, &caller->seat);
+}
+
+void caller_handshake_failed(struct caller *caller, enum reason reason, const char *cause)
+{
+    const struct inspected_tunnel *tunnel = &caller->tunnel;
+    struct audit_port *audit = caller->gate->audit;
+    if (tunnel->has_counted_denial && tunnel->denial_excess > 0)
+        return;
+    bool is_excess = !tunnel->has_counted_denial && count_refusal(caller, tunnel->session) > 0;
+    if (is_excess || !audit_is_available(audit)) {
+        suppress_refusal(caller, tunnel->session, reason);
+        return;
+    }
+    struct buf *record = audit_event_begin(audit, "handshake");
+    session_describe(tunnel->session, record);
+    jw_string(record, "client", caller->address_text.text);
+    jw_number(record, "connection", caller->number);
+    jw_string(record, "host", tunnel->target.host.name);
+    jw_number(record, "port", tunnel->target.port);
+    if (reason != REASON_NONE)
+        jw_string(record, "reason", reason_info(reason)->name);
+    jw_string(record, "detail", cause);
+    audit_event_end(audit);
+}

@@ -1,0 +1,272 @@
+/* An exchange's stages, in order. */
+#include "proxy/gate/exchange.h"
+
+#include <stdlib.h>
+
+#include "proxy/gate/suppression.h"
+
+/* Many clients send a small body a moment after its head. */
+#define HEAR_OUT_TIME (100 * MILLISECOND)
+
+enum step {
+    STEP_AGAIN,
+    STEP_WAIT, /* an event or the timer brings us back */
+    STEP_DONE,
+};
+
+static enum step go_to(struct exchange *x, enum stage stage)
+{
+    x->stage = stage;
+    x->timer_has_fired = false;
+    timer_stop(&x->timer);
+    return STEP_AGAIN;
+}
+
+/* Waits for up to `time` from the first call in this stage. False once that is over. */
+static bool may_wait(struct exchange *x, usec time)
+{
+    if (x->timer_has_fired || time <= 0 || x->client_is_lost)
+        return false;
+    if (!timer_is_running(&x->timer))
+        timer_start(&x->timer, time);
+    return true;
+}
+
+static enum step identify(struct exchange *x)
+{
+    struct caller *caller = x->caller;
+    x->session = caller->tunnel.session;
+    caller->tunnel.has_carried_request = x->session != NULL;
+    if (x->session == NULL)
+        x->session =
+            directory_identify(x->gate->directory, caller->address.ip, &x->request->fields);
+    x->trail = trail_new(x->gate->audit, x->session != NULL ? x->session->account : NULL, &x->wake);
+    return go_to(x, STAGE_JUDGE);
+}
+
+static enum step inspect(struct exchange *x)
+{
+    struct caller *caller = x->caller;
+    caller->tunnel.session = x->session;
+    caller->tunnel.target = x->url;
+    caller->inspect(caller, accept_connect(x));
+    return STEP_DONE;
+}
+
+static enum step judge(struct exchange *x)
+{
+    if (audit_is_available(x->gate->audit) && trail_is_congested(x->trail)) {
+        if (may_wait(x, x->gate->config->audit.timeout))
+            return STEP_WAIT;
+        exchange_refuse(x, REASON_AUDIT_UNAVAILABLE, NULL);
+    }
+    if (!admit(x))
+        return go_to(x, STAGE_HEAR_OUT);
+    record_allowed(x);
+    if (x->is_connect && exchange_mode(x) == MODE_INSPECT)
+        return inspect(x);
+    return go_to(x, STAGE_AWAIT_RECORD);
+}
+
+static bool small_body_is_coming(const struct exchange *x)
+{
+    const struct http_head *request = x->request;
+    return !x->upload.has_ended && request->body_length != 0 &&
+           request->body_length <= AUDIT_INLINE_MAX &&
+           buf_len(&x->upload.waiting) <= AUDIT_INLINE_MAX &&
+           x->ending.reason != REASON_MALFORMED_REQUEST &&
+           http_fields_find(&request->fields, SPAN("Expect")) == NULL;
+}
+
+static enum step hear_out(struct exchange *x)
+{
+    if (small_body_is_coming(x) && may_wait(x, HEAR_OUT_TIME))
+        return STEP_WAIT;
+    x->delay = refusal_delay(record_denied(x));
+    return go_to(x, STAGE_REFUSE);
+}
+
+static enum step refuse(struct exchange *x)
+{
+    if (may_wait(x, x->delay))
+        return STEP_WAIT;
+    if (is_refused_inside(x))
+        return inspect(x);
+    send_refusal(x);
+    return go_to(x, STAGE_FLUSH);
+}
+
+static void on_call_done(struct call *call)
+{
+    struct exchange *x = CONTAINER_OF(call, struct exchange, call);
+    if (call->channel == NULL) {
+        bool is_ours = reason_info(call->reason)->status < 500;
+        exchange_end(x, is_ours ? OUTCOME_REFUSED : OUTCOME_FAILED, call->reason, call->detail);
+        return;
+    }
+    x->origin = call->channel;
+    x->timings.connected = clock_now() - x->began;
+    channel_attach(x->origin, &origin_events, x);
+    channel_pause(x->origin, true); /* until there is a request that it could be answering */
+    exchange_wake(x);
+}
+
+static enum step call_origin(struct exchange *x)
+{
+    x->call.session = x->session;
+    x->call.url = &x->url;
+    x->call.rule = x->verdict.rule;
+    x->call.done = on_call_done;
+    egress_call(x->gate->egress, &x->call);
+    return go_to(x, STAGE_CALL);
+}
+
+static enum step await_record(struct exchange *x)
+{
+    if (x->timings.recorded == 0 && trail_head_may_leave(x->trail))
+        x->timings.recorded = MAX(clock_now() - x->began, 1);
+    if (may_wait(x, x->delay) || !trail_head_may_leave(x->trail))
+        return STEP_WAIT;
+    return call_origin(x);
+}
+
+static enum step await_origin(struct exchange *x)
+{
+    if (x->origin == NULL)
+        return STEP_WAIT;
+    go_to(x, STAGE_RELAY);
+    relay_begin(x);
+    return STEP_AGAIN;
+}
+
+static void release_origin(struct exchange *x)
+{
+    egress_cancel(&x->call);
+    if (x->origin != NULL)
+        channel_release(x->origin);
+    x->origin = NULL;
+}
+
+static enum step retry(struct exchange *x)
+{
+    release_origin(x);
+    x->wants_retry = x->upload.end_is_sent = false;
+    x->call.needs_new_connection = true;
+    return call_origin(x);
+}
+
+/* Nothing more leaves. The client is told why, unless a response has begun. */
+static enum step wind_up(struct exchange *x)
+{
+    release_origin(x);
+    if (x->status == 0 && x->ending.reason != REASON_NONE)
+        send_refusal(x);
+    return go_to(x, STAGE_FLUSH);
+}
+
+static enum step relay(struct exchange *x)
+{
+    if (x->wants_retry)
+        return retry(x);
+    if (x->timer_has_fired) {
+        relay_time_out(x);
+        return wind_up(x);
+    }
+    return relay_advance(x) ? wind_up(x) : STEP_WAIT;
+}
+
+static enum step flush(struct exchange *x)
+{
+    if (channel_backlog(x->client) == 0)
+        return STEP_DONE;
+    if (may_wait(x, x->gate->config->timeouts.idle))
+        return STEP_WAIT;
+    exchange_end(x, OUTCOME_CUT, REASON_CLIENT_TIMEOUT, "it read nothing for timeouts.idle");
+    return STEP_DONE;
+}
+
+/* Whether an exchange that was allowed may not go on. */
+static bool is_interrupted(struct exchange *x)
+{
+    if (!x->is_open || x->stage == STAGE_FLUSH)
+        return false;
+    if (trail_has_failed(x->trail))
+        exchange_refuse(x, REASON_AUDIT_UNAVAILABLE, NULL);
+    return x->ending.is_set;
+}
+
+static enum step take_step(struct exchange *x)
+{
+    if (is_interrupted(x))
+        return wind_up(x);
+    switch (x->stage) {
+    case STAGE_IDENTIFY:
+        return identify(x);
+    case STAGE_JUDGE:
+        return judge(x);
+    case STAGE_HEAR_OUT:
+        return hear_out(x);
+    case STAGE_REFUSE:
+        return refuse(x);
+    case STAGE_AWAIT_RECORD:
+        return await_record(x);
+    case STAGE_CALL:
+        return await_origin(x);
+    case STAGE_RELAY:
+        return relay(x);
+    case STAGE_FLUSH:
+        return flush(x);
+    }
+    fatal("an exchange is in no stage");
+}
+
+static void free_exchange(struct exchange *x)
+{
+    record_end(x);
+    if (x->client != NULL)
+        channel_release(x->client);
+    task_cancel(&x->wake);
+    timer_stop(&x->timer);
+    list_remove(&x->link);
+    buf_free(&x->upload.waiting);
+    http_head_free(x->response);
+    http_head_free(x->request);
+    free(x);
+}
+
+/* Every event for an exchange lands here, and only this function frees it. */
+static void run(struct task *task)
+{
+    struct exchange *x = CONTAINER_OF(task, struct exchange, wake);
+    enum step step = STEP_AGAIN;
+    while (step == STEP_AGAIN)
+        step = take_step(x);
+    if (step == STEP_DONE)
+        free_exchange(x);
+    else
+        relay_throttle_client(x);
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct exchange *x = CONTAINER_OF(timer, struct exchange, timer);
+    x->timer_has_fired = true;
+    exchange_wake(x);
+}
+
+void gate_begin(struct caller *caller, struct channel *client, struct http_head *request)
+{
+    struct exchange *x = mem_zalloc(1, sizeof *x);
+    x->gate = caller->gate;
+    x->caller = caller;
+    x->client = client;
+    x->request = request;
+    x->is_connect = span_equal(request->method, SPAN("CONNECT"));
+    x->began = clock_now();
+    x->wake.run = run;
+    timer_init(&x->timer, x->gate->loop, on_timer);
+    list_append(&x->gate->exchanges, &x->link);
+    channel_attach(client, &client_events, x);
+    /* Not at once: the rest of this read may hold the body, or show the request to be malformed. */
+    exchange_wake(x);
+}

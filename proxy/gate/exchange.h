@@ -1,0 +1,147 @@
+/* exchange.h: one request and its response, as the files of this room share it.
+ *
+ * exchange.c has the stages in order. The others each do one step of it: target.c and admission.c
+ * decide, records.c tells the log, relay.c moves bytes, and refusal.c answers in postern's name.
+ * Events only take notes and wake the exchange; nothing is released or freed under them. */
+#ifndef POSTERN_GATE_EXCHANGE_H
+#define POSTERN_GATE_EXCHANGE_H
+
+#include "proxy/gate/gate.h"
+#include "proxy/policy/headers.h"
+
+enum stage {
+    STAGE_IDENTIFY,
+    STAGE_JUDGE,        /* `trail` is live from here on; waits for room in the log's queue */
+    STAGE_HEAR_OUT,     /* denied: waits a moment for a small body, to record it */
+    STAGE_REFUSE,       /* denied and recorded: waits if its client is flooding */
+    STAGE_AWAIT_RECORD, /* allowed: waits for the log, and for its turn under the rate */
+    STAGE_CALL,         /* `call` is live; only STAGE_AWAIT_RECORD leads here */
+    STAGE_RELAY,        /* `origin` is live */
+    STAGE_FLUSH,        /* nothing more will be sent; waits for the client to take it */
+};
+
+/* Why an exchange ends otherwise than well. The first cause stands. */
+struct ending {
+    bool is_set;
+    enum outcome outcome;
+    enum reason reason;
+    const char *detail; /* constant, or in the request's arena; may be NULL */
+    int status;         /* if not the reason's own */
+    usec retry_after;
+};
+
+/* The request's body, on its way from the client through the log to the origin. */
+struct upload {
+    struct buf waiting;
+    int64_t forwarded; /* bytes that went before `waiting` */
+    struct http_fields trailers;
+    bool was_cut; /* bytes arrived that were not taken */
+    bool has_ended, end_is_sent;
+};
+
+struct exchange {
+    struct gate *gate;
+    struct caller *caller;
+    struct list link;
+    enum stage stage;
+    struct task wake;
+    struct timer timer; /* bounds the wait of the current stage */
+    bool timer_has_fired;
+
+    struct channel *client;
+    struct http_head *request;
+    struct upload upload;
+    bool client_has_hung_up, client_left_in_mid_response;
+    bool client_is_lost; /* it cannot be answered, or will not be waited for */
+
+    struct session *session; /* NULL for a stranger */
+    struct url url;
+    bool has_url, is_connect;
+    struct verdict verdict;
+    struct header_edit edit;
+    struct http_head outbound; /* the request as the origin gets it */
+    usec delay;                /* that the rate asks for */
+    struct trail *trail;
+    bool is_open; /* in the log: a response record is owed */
+
+    struct call call;
+    struct channel *origin;
+    bool awaits_hello, wants_retry;
+    int interim_count;
+    struct http_head *response;
+    struct http_fields response_trailers;
+    bool response_has_ended;
+    int status; /* that the client was given; 0 until then */
+
+    usec began;
+    struct timings timings;
+    int64_t sent, received;
+    struct ending ending;
+};
+
+static inline enum rule_mode exchange_mode(const struct exchange *x)
+{
+    return x->is_connect && x->verdict.allowed && x->verdict.rule != NULL ? x->verdict.rule->mode
+                                                                          : MODE_INSPECT;
+}
+
+static inline enum audit_bodies exchange_bodies(const struct exchange *x)
+{
+    if (x->verdict.rule != NULL)
+        return x->verdict.rule->bodies;
+    return x->session != NULL ? x->session->policy->bodies : x->gate->config->audit.bodies;
+}
+
+static inline void exchange_wake(struct exchange *x)
+{
+    loop_defer(x->gate->loop, &x->wake);
+}
+
+/* Notes why the exchange must end, and wakes it. Always false, for `return exchange_end(...)`. */
+static inline bool exchange_end(struct exchange *x, enum outcome outcome, enum reason reason,
+                                const char *detail)
+{
+    if (!x->ending.is_set)
+        x->ending = (struct ending){true, outcome, reason, detail, 0, 0};
+    exchange_wake(x);
+    return false;
+}
+
+/* Ends it by postern's own will: a refusal until a response has begun, and a cut after. */
+static inline bool exchange_refuse(struct exchange *x, enum reason reason, const char *detail)
+{
+    return exchange_end(x, x->status == 0 ? OUTCOME_REFUSED : OUTCOME_CUT, reason, detail);
+}
+
+/* target.c: sets `url` from the request line, the Host field and the caller's tunnel, or refuses.
+ */
+bool locate_target(struct exchange *x);
+
+/* admission.c: the one place where a request is judged. False if it is denied. */
+bool admit(struct exchange *x);
+/* Whether a denied CONNECT is accepted all the same, to refuse the request inside it. */
+bool is_refused_inside(const struct exchange *x);
+
+/* records.c */
+void record_allowed(struct exchange *x);
+/* Returns the excess of refusals, as count_refusal() does. */
+int64_t record_denied(struct exchange *x);
+void record_end(struct exchange *x);
+
+/* relay.c */
+extern const struct channel_events client_events, origin_events;
+/* Sends the request's head, or opens the tunnel, on a new `origin`. */
+void relay_begin(struct exchange *x);
+/* Forwards what may leave, and pauses or resumes each side. True once both directions are done. */
+bool relay_advance(struct exchange *x);
+/* Pauses the client while too much of its body waits. */
+void relay_throttle_client(struct exchange *x);
+/* Ends an exchange in which nothing has moved for too long. */
+void relay_time_out(struct exchange *x);
+
+/* refusal.c */
+void send_refusal(struct exchange *x);
+/* Answers a CONNECT with 200, and returns its stream in place of `client`. */
+struct stream *accept_connect(struct exchange *x);
+
+#endif

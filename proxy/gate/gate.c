@@ -1,0 +1,35 @@
+/* What is done to all of a worker's exchanges at once. */
+#include "proxy/gate/exchange.h"
+#include "proxy/gate/suppression.h"
+
+void gate_init(struct gate *gate)
+{
+    list_init(&gate->exchanges);
+    list_init(&gate->reports);
+}
+
+void gate_drain(struct gate *gate)
+{
+    gate->is_draining = true;
+    list_each (link, &gate->exchanges)
+        exchange_wake(CONTAINER_OF(link, struct exchange, link));
+}
+
+void gate_cut_all(struct gate *gate)
+{
+    list_each (link, &gate->exchanges) {
+        struct exchange *x = CONTAINER_OF(link, struct exchange, link);
+        x->client_is_lost = true;
+        exchange_end(x, OUTCOME_CUT, REASON_PROXY_SUSPENDED, "postern is shutting down");
+    }
+}
+
+bool gate_is_idle(const struct gate *gate)
+{
+    return list_is_empty(&gate->exchanges);
+}
+
+void gate_close(struct gate *gate)
+{
+    suppression_flush(gate);
+}

@@ -1,0 +1,64 @@
+/* gate.h: the one road. Every request from a sandbox, however it came in, becomes an exchange
+ * here, and is identified, judged, limited and recorded before any of it leaves. Each worker has
+ * a gate of its own. */
+#ifndef POSTERN_GATE_GATE_H
+#define POSTERN_GATE_GATE_H
+
+#include "proxy/egress/egress.h"
+#include "proxy/session/directory.h"
+
+/* Set the first six members and call gate_init(); they outlive the gate. */
+struct gate {
+    struct loop *loop;
+    const struct config *config;
+    struct directory *directory;
+    struct census *census;
+    struct audit_port *audit;
+    struct egress *egress;
+
+    struct list exchanges;
+    struct list reports; /* of suppressed refusals, not yet recorded */
+    bool is_draining;
+};
+
+/* An accepted CONNECT whose requests postern reads. */
+struct inspected_tunnel {
+    struct session *session; /* NULL unless the caller is in one */
+    struct url target;       /* its scheme is that of what the client then spoke */
+    bool has_carried_request;
+    /* The CONNECT was denied; the first refusal inside is the same denial, and shares its fate. */
+    bool has_counted_denial;
+    int64_t denial_excess;
+};
+
+/* A sandbox's connection, as the gate knows it. It outlives its exchanges. */
+struct caller {
+    struct gate *gate;
+    struct endpoint address;
+    struct ip_text address_text;
+    int64_t number;
+    struct seat seat;
+    struct inspected_tunnel tunnel;
+    /* Takes the stream of a CONNECT that is to be inspected. */
+    void (*inspect)(struct caller *caller, struct stream *stream);
+};
+
+void gate_init(struct gate *gate);
+/* Takes on no more traffic, and lets what is under way finish. */
+void gate_drain(struct gate *gate);
+/* Ends every exchange within this turn of the loop. */
+void gate_cut_all(struct gate *gate);
+bool gate_is_idle(const struct gate *gate);
+/* Once it is idle: hands the log what is still owed to it. */
+void gate_close(struct gate *gate);
+
+/* Counts a new connection, which leaves in the end. False if there is no room for it. */
+MUST_USE bool caller_enter(struct caller *caller);
+void caller_leave(struct caller *caller);
+/* Records that the TLS handshake in the caller's tunnel failed. */
+void caller_handshake_failed(struct caller *caller, enum reason reason, const char *cause);
+
+/* Takes `request` and `client`, and sees the exchange through to its end. */
+void gate_begin(struct caller *caller, struct channel *client, struct http_head *request);
+
+#endif

@@ -1,0 +1,90 @@
+/* What the log is told about an exchange. */
+#include "proxy/gate/exchange.h"
+#include "proxy/gate/suppression.h"
+
+static struct request_record describe_request(const struct exchange *x)
+{
+    return (struct request_record){
+        .client = x->caller->address_text.text,
+        .connection = x->caller->number,
+        .protocol = http_version_name(x->request->version),
+        .method = x->request->method,
+        .url = x->has_url ? &x->url : NULL,
+        .target = x->request->target,
+        .headers = &x->request->fields,
+        .rule = x->verdict.rule != NULL ? x->verdict.rule->name : NULL,
+        .bodies = exchange_bodies(x),
+        .is_tunnel = x->is_connect,
+        .body = buf_peek(&x->upload.waiting),
+        .body_is_whole = x->upload.has_ended,
+    };
+}
+
+void record_allowed(struct exchange *x)
+{
+    struct request_record record = describe_request(x);
+    record.stripped = &x->edit.stripped;
+    record.added = &x->edit.added;
+    record.mode = x->is_connect ? rule_mode_name(exchange_mode(x)) : NULL;
+    record.reason = x->verdict.reason;
+    record.unenforced = x->verdict.reason != REASON_NONE;
+    record.opens = x->is_open = !x->is_connect || exchange_mode(x) != MODE_INSPECT;
+    trail_record_request(x->trail, &record);
+}
+
+static void write_denial(struct exchange *x)
+{
+    struct request_record record = describe_request(x);
+    record.denied = true;
+    record.reason = x->ending.reason;
+    record.detail = x->ending.detail;
+    record.status = x->ending.status != 0 ? x->ending.status : reason_info(record.reason)->status;
+    record.mode = is_refused_inside(x) ? rule_mode_name(MODE_INSPECT) : NULL;
+    /* A stranger has no budget to bound what it stores. */
+    bool may_store = x->session != NULL && audit_account_left(x->session->account) >=
+                                               MIN((int64_t)record.body.len, AUDIT_INLINE_MAX);
+    if (!may_store && record.body.len > 0 && record.bodies == AUDIT_BODIES_FULL)
+        record.bodies = AUDIT_BODIES_HASH;
+    trail_record_request(x->trail, &record);
+}
+
+int64_t record_denied(struct exchange *x)
+{
+    struct inspected_tunnel *tunnel = &x->caller->tunnel;
+    bool was_counted = tunnel->has_counted_denial;
+    int64_t excess = was_counted ? tunnel->denial_excess : count_refusal(x->caller, x->session);
+    tunnel->has_counted_denial = is_refused_inside(x);
+    tunnel->denial_excess = excess;
+    if (excess == 0 && audit_is_available(x->gate->audit))
+        write_denial(x);
+    else if (!was_counted)
+        suppress_refusal(x->caller, x->session, x->ending.reason);
+    return was_counted ? 0 : excess;
+}
+
+void record_end(struct exchange *x)
+{
+    if (!x->is_open) {
+        trail_finish(x->trail, NULL);
+        return;
+    }
+    x->timings.total = clock_now() - x->began;
+    struct response_record record = {
+        .method = x->request->method,
+        .url = &x->url,
+        .status = x->status,
+        .headers = x->response != NULL ? &x->response->fields : NULL,
+        .trailers = &x->response_trailers,
+        .request_trailers = &x->upload.trailers,
+        .upstream = x->call.upstream.address.text[0] != '\0' ? &x->call.upstream : NULL,
+        .request_is_whole = x->upload.has_ended,
+        .response_is_whole = x->response_has_ended,
+        .sent = x->sent,
+        .received = x->received,
+        .timings = x->timings,
+        .outcome = x->ending.is_set ? x->ending.outcome : OUTCOME_COMPLETE,
+        .reason = x->ending.reason,
+        .detail = x->ending.detail,
+    };
+    trail_finish(x->trail, &record);
+}

@@ -1,0 +1,21 @@
+/* suppression.h: keeps a flood of refusals from filling the log or the processor. Refusals are
+ * counted for their session or, with none, for the caller's source. */
+#ifndef POSTERN_GATE_SUPPRESSION_H
+#define POSTERN_GATE_SUPPRESSION_H
+
+#include "proxy/gate/gate.h"
+
+#define REFUSALS_PER_SECOND 50
+
+/* Returns by how many this second's refusals now exceed the limit, or 0. */
+int64_t count_refusal(struct caller *caller, struct session *session);
+/* How long to hold the answer to a refusal with that excess, so that its client is read slowly. */
+usec refusal_delay(int64_t excess);
+
+/* Counts a refusal that gets no record of its own into the next `suppressed` record. REASON_NONE
+ * stands for a failed handshake. */
+void suppress_refusal(struct caller *caller, struct session *session, enum reason reason);
+/* Writes the `suppressed` records that this gate has undertaken, without waiting for their time. */
+void suppression_flush(struct gate *gate);
+
+#endif

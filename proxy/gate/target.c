@@ -1,0 +1,68 @@
+/* Where a request is going. There is one answer, and it is the one that is judged, recorded,
+ * dialled and written into the forwarded request. */
+#include "proxy/gate/exchange.h"
+
+static bool is_well_formed(struct exchange *x, const char *problem)
+{
+    return problem == NULL || exchange_refuse(x, REASON_MALFORMED_REQUEST, problem);
+}
+
+static bool is_path(const struct http_head *request)
+{
+    return span_starts(request->target, SPAN("/")) ||
+           (span_equal(request->target, SPAN("*")) && span_equal(request->method, SPAN("OPTIONS")));
+}
+
+static const char *parse_path(struct exchange *x)
+{
+    if (x->caller->tunnel.session == NULL)
+        return "this is a proxy, so a request needs a whole URL";
+    x->url = x->caller->tunnel.target;
+    x->url.path = x->request->target;
+    return span_equal(x->url.path, SPAN("*")) ? NULL : url_parse_target(x->url.path, &x->url);
+}
+
+static const char *parse_target(struct exchange *x)
+{
+    if (x->is_connect)
+        return url_parse_authority(x->request->target, 0, &x->url);
+    return is_path(x->request) ? parse_path(x) : url_parse(x->request->target, &x->url);
+}
+
+static const char *count_hosts(const struct exchange *x)
+{
+    size_t count = http_fields_count(&x->request->fields, SPAN("Host"));
+    if (count > 1)
+        return "more than one Host field";
+    if (count == 0 && x->request->version == HTTP_1_1 && !x->is_connect)
+        return "no Host field";
+    return NULL;
+}
+
+static bool is_same_place(const struct url *a, const struct url *b)
+{
+    return a->port == b->port && strcmp(a->host.name, b->host.name) == 0;
+}
+
+/* Otherwise a request could reach one site through a connection that was opened to another. */
+static bool stays_in_tunnel(struct exchange *x, const struct url *target)
+{
+    if (x->is_connect)
+        return is_well_formed(x, "a CONNECT inside a tunnel");
+    struct url named = *target;
+    const struct http_field *host = http_fields_find(&x->request->fields, SPAN("Host"));
+    if (host != NULL && !is_well_formed(x, url_parse_authority(host->value, target->port, &named)))
+        return false;
+    if (is_same_place(&named, target) && is_same_place(&x->url, target) &&
+        x->url.scheme == target->scheme)
+        return true;
+    return exchange_refuse(x, REASON_HOST_MISMATCH, NULL);
+}
+
+bool locate_target(struct exchange *x)
+{
+    const struct inspected_tunnel *tunnel = &x->caller->tunnel;
+    x->has_url = is_well_formed(x, parse_target(x));
+    return x->has_url && is_well_formed(x, count_hosts(x)) &&
+           (tunnel->session == NULL || stays_in_tunnel(x, &tunnel->target));
+}

@@ -1,0 +1,212 @@
+#include "proxy/http/h1_client.h"
+
+#include <stdlib.h>
+
+#include "proxy/http/h1_reader.h"
+#include "proxy/http/h1_writer.h"
+
+struct h1_client {
+    struct channel channel;
+    struct http_connection connection;
+    struct stream *stream;
+    struct http_limits limits;
+    struct h1_reader reader;
+    bool is_busy;
+    bool is_spoiled; /* it can carry no further exchange */
+    /* The exchange, if `is_busy`. */
+    enum h1_framing framing;
+    bool request_ended, heard_anything, head_was_interim;
+};
+
+static struct h1_client *client_of(const struct channel *channel)
+{
+    return CONTAINER_OF(channel, struct h1_client, channel);
+}
+
+static void close_client(struct h1_client *c, enum stream_closing how)
+{
+    struct http_connection connection = c->connection;
+    stream_close(c->stream, how);
+    h1_reader_free(&c->reader);
+    free(c);
+    connection.events->closed(connection.owner);
+}
+
+static void on_head(void *owner, struct http_head *head)
+{
+    struct h1_client *c = owner;
+    c->head_was_interim = head->status < 200;
+    c->is_spoiled |= head->ends_connection || head->status == 101;
+    c->channel.events->head(c->channel.owner, head);
+}
+
+static void on_body(void *owner, struct span bytes)
+{
+    struct channel *channel = owner;
+    channel->events->body(channel->owner, bytes);
+}
+
+static void report_outcome(struct h1_client *c)
+{
+    if (c->reader.state == H1_ENDED)
+        c->channel.events->end(c->channel.owner, c->reader.trailers);
+    else
+        c->channel.events->failed(c->channel.owner, c->reader.fault, c->reader.detail);
+}
+
+static size_t read_response(struct h1_client *c, struct span bytes)
+{
+    size_t taken = h1_reader_feed(&c->reader, bytes);
+    while (c->reader.state == H1_ENDED && c->head_was_interim) {
+        h1_reader_expect(&c->reader, c->reader.expecting);
+        taken += h1_reader_feed(&c->reader, span_skip(bytes, taken));
+    }
+    if (h1_reader_is_done(&c->reader))
+        report_outcome(c);
+    return taken;
+}
+
+static size_t on_data(void *owner, struct span bytes)
+{
+    struct h1_client *c = owner;
+    if (!c->is_busy) {
+        close_client(c, STREAM_CLOSE_RESET);
+        return bytes.len;
+    }
+    c->heard_anything = true;
+    /* Bytes beyond the response would pass for the answer to the next request. */
+    if (h1_reader_is_done(&c->reader) || read_response(c, bytes) < bytes.len)
+        c->is_spoiled = true;
+    return bytes.len;
+}
+
+static void on_ended(void *owner, enum stream_end how)
+{
+    struct h1_client *c = owner;
+    c->is_spoiled = true;
+    if (!c->is_busy) {
+        close_client(c, STREAM_CLOSE_FLUSH);
+        return;
+    }
+    if (h1_reader_is_done(&c->reader))
+        return;
+    if (!c->heard_anything)
+        h1_reader_fail(&c->reader, FAULT_UNANSWERED, "it closed the connection without answering");
+    else if (how == STREAM_FINISHED)
+        h1_reader_finish(&c->reader);
+    else
+        h1_reader_fail(&c->reader, FAULT_GONE, stream_problem(c->stream));
+    report_outcome(c);
+}
+
+static void on_drained(void *owner)
+{
+    struct h1_client *c = owner;
+    if (c->is_busy)
+        c->channel.events->drained(c->channel.owner);
+}
+
+/* Not a failure yet: an origin that stops reading may have sent its reason first. */
+static void on_unwritable(void *owner)
+{
+    struct h1_client *c = owner;
+    c->is_spoiled = true;
+}
+
+static enum h1_framing choose_framing(const struct http_head *head)
+{
+    if (head->body_length == HTTP_LENGTH_UNKNOWN)
+        return H1_BY_CHUNKS;
+    bool states_length = http_fields_find(&head->fields, SPAN("Content-Length")) != NULL;
+    return head->body_length > 0 || states_length ? H1_BY_LENGTH : H1_NO_LENGTH;
+}
+
+static void h1_send_head(struct channel *channel, const struct http_head *head)
+{
+    struct h1_client *c = client_of(channel);
+    if (span_equal(head->method, SPAN("HEAD")))
+        h1_reader_expect(&c->reader, H1_RESPONSE_WITHOUT_BODY);
+    c->framing = choose_framing(head);
+    h1_write_head(c->stream, head, c->framing, NULL);
+}
+
+static void h1_send_body(struct channel *channel, struct span bytes)
+{
+    struct h1_client *c = client_of(channel);
+    h1_write_body(c->stream, c->framing, bytes);
+}
+
+static void h1_send_end(struct channel *channel, const struct http_fields *trailers)
+{
+    struct h1_client *c = client_of(channel);
+    c->request_ended = true;
+    h1_write_end(c->stream, c->framing, trailers);
+}
+
+static size_t h1_backlog(const struct channel *channel)
+{
+    return stream_backlog(client_of(channel)->stream);
+}
+
+static void h1_pause(struct channel *channel, bool paused)
+{
+    stream_pause(client_of(channel)->stream, paused);
+}
+
+static void h1_release(struct channel *channel)
+{
+    struct h1_client *c = client_of(channel);
+    if (!c->request_ended || c->reader.state != H1_ENDED || h1_backlog(channel) > 0) {
+        close_client(c, STREAM_CLOSE_RESET);
+    } else if (c->is_spoiled || stream_has_unread(c->stream)) {
+        close_client(c, STREAM_CLOSE_FLUSH);
+    } else {
+        c->is_busy = false;
+        stream_pause(c->stream, false);
+        c->connection.events->idle(c->connection.owner);
+    }
+}
+
+static struct channel *h1_open(struct http_connection *connection)
+{
+    struct h1_client *c = CONTAINER_OF(connection, struct h1_client, connection);
+    c->is_busy = true;
+    c->request_ended = c->heard_anything = c->head_was_interim = false;
+    h1_reader_expect(&c->reader, H1_RESPONSE);
+    return &c->channel;
+}
+
+static void h1_close(struct http_connection *connection)
+{
+    close_client(CONTAINER_OF(connection, struct h1_client, connection), STREAM_CLOSE_FLUSH);
+}
+
+struct http_connection *h1_connection_new(struct stream *stream, struct http_limits limits,
+                                          const struct http_connection_events *events, void *owner)
+{
+    static const struct channel_ops channel_ops = {
+        .send_head = h1_send_head,
+        .send_body = h1_send_body,
+        .send_end = h1_send_end,
+        .backlog = h1_backlog,
+        .pause = h1_pause,
+        .release = h1_release,
+    };
+    static const struct http_connection_ops connection_ops = {.open = h1_open, .close = h1_close};
+    static const struct stream_events stream_events = {
+        .data = on_data,
+        .ended = on_ended,
+        .drained = on_drained,
+        .unwritable = on_unwritable,
+    };
+    static const struct h1_reader_events reader_events = {.head = on_head, .body = on_body};
+
+    struct h1_client *c = mem_zalloc(1, sizeof *c);
+    c->channel.ops = &channel_ops;
+    c->connection = (struct http_connection){&connection_ops, events, owner};
+    c->stream = stream;
+    c->limits = limits;
+    h1_reader_init(&c->reader, &c->limits, &reader_events, c);
+    stream_attach(stream, &stream_events, c);
+    return &c->connection;
+}

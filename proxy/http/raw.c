@@ -1,0 +1,103 @@
+#include "proxy/http/raw.h"
+
+#include <stdlib.h>
+
+struct raw {
+    struct channel channel;
+    struct stream *stream;
+    bool received_end, sent_end;
+    bool is_unwritable;
+};
+
+static struct raw *raw_of(const struct channel *channel)
+{
+    return CONTAINER_OF(channel, struct raw, channel);
+}
+
+static size_t on_data(void *owner, struct span bytes)
+{
+    struct channel *channel = owner;
+    channel->events->body(channel->owner, bytes);
+    return bytes.len;
+}
+
+static void report_gone(struct raw *raw)
+{
+    raw->channel.events->failed(raw->channel.owner, FAULT_GONE, stream_problem(raw->stream));
+}
+
+static void on_ended(void *owner, enum stream_end how)
+{
+    struct raw *raw = owner;
+    raw->received_end = how != STREAM_BROKEN;
+    if (raw->received_end)
+        raw->channel.events->end(raw->channel.owner, (struct http_fields){0});
+    if (!raw->received_end || raw->is_unwritable)
+        report_gone(raw);
+}
+
+static void on_drained(void *owner)
+{
+    struct channel *channel = owner;
+    channel->events->drained(channel->owner);
+}
+
+/* What the peer sent before it left is still passed on. */
+static void on_unwritable(void *owner)
+{
+    struct raw *raw = owner;
+    raw->is_unwritable = true;
+    if (raw->received_end)
+        report_gone(raw);
+}
+
+static void raw_send_body(struct channel *channel, struct span bytes)
+{
+    stream_write(raw_of(channel)->stream, bytes);
+}
+
+static void raw_send_end(struct channel *channel, const struct http_fields *trailers)
+{
+    (void)trailers;
+    raw_of(channel)->sent_end = true;
+    stream_shutdown(raw_of(channel)->stream);
+}
+
+static size_t raw_backlog(const struct channel *channel)
+{
+    return stream_backlog(raw_of(channel)->stream);
+}
+
+static void raw_pause(struct channel *channel, bool paused)
+{
+    stream_pause(raw_of(channel)->stream, paused);
+}
+
+static void raw_release(struct channel *channel)
+{
+    struct raw *raw = raw_of(channel);
+    stream_close(raw->stream, raw->sent_end ? STREAM_CLOSE_FLUSH : STREAM_CLOSE_RESET);
+    free(raw);
+}
+
+struct channel *raw_channel_new(struct stream *stream)
+{
+    static const struct channel_ops ops = {
+        .send_body = raw_send_body,
+        .send_end = raw_send_end,
+        .backlog = raw_backlog,
+        .pause = raw_pause,
+        .release = raw_release,
+    };
+    static const struct stream_events events = {
+        .data = on_data,
+        .ended = on_ended,
+        .drained = on_drained,
+        .unwritable = on_unwritable,
+    };
+    struct raw *raw = mem_zalloc(1, sizeof *raw);
+    raw->channel.ops = &ops;
+    raw->stream = stream;
+    stream_attach(stream, &events, raw);
+    return &raw->channel;
+}

@@ -1,0 +1,11 @@
+/* raw.h: a channel whose messages are all body: one side of a tunnel that passes unread. The end
+ * of a message is a half-close. It sends no head and cannot be detached. */
+#ifndef POSTERN_HTTP_RAW_H
+#define POSTERN_HTTP_RAW_H
+
+#include "proxy/http/channel.h"
+
+/* Takes `stream`. */
+struct channel *raw_channel_new(struct stream *stream);
+
+#endif

@@ -1,0 +1,20 @@
+/* client.h: a connection from a sandbox. Its stream passes from owner to owner (a codec, a
+ * handshake, a tunnel); the client lives exactly as long as the socket beneath. */
+#ifndef POSTERN_INGRESS_CLIENT_H
+#define POSTERN_INGRESS_CLIENT_H
+
+#include "proxy/ingress/ingress.h"
+
+struct client {
+    struct caller caller;
+    struct ingress *ingress;
+    struct list link;
+    struct stream *socket; /* not ours to use, only to interrupt */
+    struct task on_closed;
+};
+
+/* Takes the stream of an accepted CONNECT, speaks TLS if the client does, and serves the requests
+ * inside. */
+void inspect_tunnel(struct caller *caller, struct stream *stream);
+
+#endif

@@ -1,0 +1,92 @@
+/* The start of an inspected tunnel. The first byte, not the port, says whether TLS follows. */
+#include <stdlib.h>
+
+#include "lib/tls_stream.h"
+#include "proxy/http/h1_server.h"
+#include "proxy/ingress/client.h"
+
+#define TLS_HANDSHAKE_RECORD 0x16
+
+struct opening {
+    struct client *client;
+    struct stream *stream;
+    SSL *ssl; /* the stream's, once the handshake has begun */
+    struct timer deadline;
+};
+
+static struct stream *dissolve(struct opening *opening)
+{
+    struct stream *stream = opening->stream;
+    timer_stop(&opening->deadline);
+    free(opening);
+    return stream;
+}
+
+static void serve(struct opening *opening, enum scheme scheme)
+{
+    struct client *client = opening->client;
+    client->caller.tunnel.target.scheme = scheme;
+    h1_serve(dissolve(opening), &client->ingress->service, client);
+}
+
+static void give_up(struct opening *opening, const char *cause)
+{
+    struct caller *caller = &opening->client->caller;
+    if (opening->ssl != NULL && tls_name_was_refused(opening->ssl))
+        caller_handshake_failed(caller, REASON_HOST_MISMATCH, "the ClientHello named another host");
+    else if (opening->ssl != NULL)
+        caller_handshake_failed(caller, REASON_NONE, cause);
+    stream_close(dissolve(opening), STREAM_CLOSE_FLUSH);
+}
+
+static void on_ended(void *owner, enum stream_end how)
+{
+    (void)how;
+    struct opening *opening = owner;
+    give_up(opening, stream_problem(opening->stream));
+}
+
+static void on_deadline(struct timer *timer)
+{
+    give_up(CONTAINER_OF(timer, struct opening, deadline),
+            "the handshake took longer than timeouts.head");
+}
+
+static void on_established(void *owner)
+{
+    serve(owner, SCHEME_HTTPS);
+}
+
+static void start_tls(struct opening *opening)
+{
+    static const struct stream_events events = {.ready = on_established, .ended = on_ended};
+    struct client *client = opening->client;
+    opening->ssl = tls_accept_as(client->ingress->tls, &client->caller.tunnel.target.host);
+    if (opening->ssl == NULL) {
+        caller_handshake_failed(&client->caller, REASON_NONE, "no certificate could be made");
+        give_up(opening, NULL);
+        return;
+    }
+    opening->stream = tls_stream_new(opening->stream, opening->ssl);
+    stream_attach(opening->stream, &events, opening);
+}
+
+static size_t on_first_bytes(void *owner, struct span bytes)
+{
+    if (bytes.ptr[0] == TLS_HANDSHAKE_RECORD)
+        start_tls(owner);
+    else
+        serve(owner, SCHEME_HTTP);
+    return 0; /* they are for the next owner */
+}
+
+void inspect_tunnel(struct caller *caller, struct stream *stream)
+{
+    static const struct stream_events events = {.data = on_first_bytes, .ended = on_ended};
+    struct opening *opening = mem_zalloc(1, sizeof *opening);
+    opening->client = CONTAINER_OF(caller, struct client, caller);
+    opening->stream = stream;
+    timer_init(&opening->deadline, caller->gate->loop, on_deadline);
+    timer_start(&opening->deadline, caller->gate->config->timeouts.head);
+    stream_attach(stream, &events, opening);
+}

@@ -1,0 +1,21 @@
+/* crew.h: the workers, and the listeners that feed them. The first worker accepts, and gives each
+ * connection to whichever has the fewest. The control thread makes all of these calls. */
+#ifndef POSTERN_SERVER_CREW_H
+#define POSTERN_SERVER_CREW_H
+
+#include "proxy/ingress/listener.h"
+#include "proxy/server/worker.h"
+
+struct crew;
+
+/* Starts `count` workers, which have nothing to do yet. */
+struct crew *crew_start(const struct worker_setup *setup, size_t count, struct loop *control,
+                        struct error *error);
+/* Takes the listeners, though not the array, which it borrows. */
+void crew_listen(struct crew *crew, struct listener **listeners, size_t count);
+/* Closes the listeners and stops each worker, as worker_stop() says. */
+void crew_stop(struct crew *crew, usec patience);
+/* Turns the control loop until every worker has stopped, then frees the crew. */
+void crew_finish(struct crew *crew);
+
+#endif

@@ -1,0 +1,215 @@
+/* Start-up and shutdown, on the control thread. */
+#include "proxy/server/server.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/jw.h"
+#include "proxy/server/crew.h"
+#include "proxy/server/process.h"
+
+#define HOSTS_FILE "/etc/hosts"
+#define HOSTS_FILE_MAX (16 * MIB)
+/* Descriptors that connections may not use: the log's, our own, and each worker's loop and DNS. */
+#define RESERVED_DESCRIPTORS (AUDIT_DESCRIPTORS_MAX + 24)
+#define RESERVED_FOR_EACH_WORKER 8
+#define FEWEST_SOCKETS 16
+
+struct server {
+    const struct config *config;
+    int signals, state_lock;
+    struct loop *loop;
+    struct event on_signal;
+    struct listener **listeners;
+    struct endpoint *addresses; /* of the listeners */
+    size_t listener_count;      /* that are still ours to close */
+    size_t worker_count;
+    int64_t connection_limit;
+    struct ca *ca;
+    struct hosts *hosts;
+    struct worker_setup setup;
+    struct audit_port *audit;
+    struct crew *crew;
+    bool is_stopping;
+};
+
+static bool prepare_process(struct server *s, struct error *error)
+{
+    s->signals = process_prepare(error);
+    if (s->signals < 0)
+        return false;
+    s->state_lock = process_lock_state(s->config->state_dir, error);
+    if (s->state_lock < 0)
+        return false;
+    size_t workers = s->config->workers > 0 ? (size_t)s->config->workers : process_core_count();
+    s->worker_count = MIN(workers, WORKERS_MAX);
+    s->loop = loop_new(error);
+    return s->loop != NULL;
+}
+
+static bool bind_listeners(struct server *s, struct error *error)
+{
+    struct endpoints wanted = s->config->listen.proxy;
+    s->listeners = mem_zalloc(wanted.count, sizeof(struct listener *));
+    s->addresses = mem_zalloc(wanted.count, sizeof *s->addresses);
+    for (size_t i = 0; i < wanted.count; i++) {
+        s->listeners[i] = listener_open(wanted.items[i], error);
+        if (s->listeners[i] == NULL)
+            return false;
+        s->addresses[s->listener_count++] = listener_address(s->listeners[i]);
+    }
+    s->setup.egress.listeners = (struct endpoints){s->addresses, wanted.count};
+    return true;
+}
+
+static bool load_tls(struct server *s, struct error *error)
+{
+    s->ca = ca_open(s->config->state_dir, &s->config->ca, error);
+    if (s->ca != NULL)
+        s->setup.egress.tls = tls_new(s->ca, s->config->upstream.ca_file, error);
+    return s->setup.egress.tls != NULL;
+}
+
+static bool load_hosts(struct server *s, struct error *error)
+{
+    struct buf text = {0};
+    bool is_read =
+        file_is_missing(HOSTS_FILE) || file_read(HOSTS_FILE, HOSTS_FILE_MAX, &text, error);
+    s->setup.egress.hosts = s->hosts = hosts_new(&s->config->upstream.hosts, buf_peek(&text));
+    buf_free(&text);
+    return is_read;
+}
+
+static bool count_descriptors(struct server *s, struct error *error)
+{
+    const struct config *config = s->config;
+    int64_t descriptors = process_raise_descriptor_limit();
+    int64_t reserved = RESERVED_DESCRIPTORS + RESERVED_FOR_EACH_WORKER * (int64_t)s->worker_count;
+    int64_t sockets = descriptors - reserved;
+    if (sockets < FEWEST_SOCKETS)
+        return fail(error,
+                    "%lld open files are too few; raise the limit (ulimit -n) to %lld or more",
+                    (long long)descriptors, (long long)(reserved + FEWEST_SOCKETS));
+    /* A fifth is kept for connections to origins, or nobody could be served at the limit. */
+    s->connection_limit = MIN(config->limits.connections, sockets - sockets / 5);
+    s->setup.egress.census = census_new(s->connection_limit, sockets, config->session_count);
+    return true;
+}
+
+static bool open_log(struct server *s, struct error *error)
+{
+    s->setup.log = audit_open(s->config->state_dir, &s->config->audit, error);
+    if (s->setup.log == NULL)
+        return false;
+    s->audit = audit_port_open(s->setup.log, s->loop);
+    return true;
+}
+
+static bool start_workers(struct server *s, struct error *error)
+{
+    s->setup.egress.config = s->config;
+    s->setup.directory = directory_new(s->config);
+    s->crew = crew_start(&s->setup, s->worker_count, s->loop, error);
+    return s->crew != NULL;
+}
+
+static void record_start(struct server *s)
+{
+    struct buf *record = audit_event_begin(s->audit, "start");
+    jw_string(record, "version", POSTERN_VERSION);
+    jw_number(record, "pid", getpid());
+    jw_number(record, "workers", (int64_t)s->worker_count);
+    jw_number(record, "connection_limit", s->connection_limit);
+    jw_array(record, "listen");
+    for (size_t i = 0; i < s->listener_count; i++)
+        jw_string(record, NULL, endpoint_text(s->addresses[i]).text);
+    jw_array_end(record);
+    audit_event_end(s->audit);
+    directory_record(s->setup.directory, s->audit, "begin");
+    if (!audit_port_flush(s->audit))
+        say("the audit log cannot be written; requests are refused until it can");
+}
+
+static void record_stop(struct server *s)
+{
+    directory_record(s->setup.directory, s->audit, "end");
+    audit_event_begin(s->audit, "stop");
+    audit_event_end(s->audit);
+}
+
+static void on_signal(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    struct server *s = context;
+    struct signalfd_siginfo signal;
+    if (read(fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo == SIGHUP) {
+        say("SIGHUP changes nothing; restart postern to use a new configuration");
+        return;
+    }
+    /* A second signal does not wait for live exchanges. */
+    crew_stop(s->crew, s->is_stopping ? 0 : s->config->timeouts.drain);
+    s->is_stopping = true;
+}
+
+static void serve(struct server *s)
+{
+    record_start(s);
+    for (size_t i = 0; i < s->listener_count; i++)
+        say("listening on %s", endpoint_text(s->addresses[i]).text);
+    crew_listen(s->crew, s->listeners, s->listener_count);
+    s->listener_count = 0;
+    event_assign(&s->on_signal, loop_base(s->loop), s->signals, EV_READ | EV_PERSIST, on_signal, s);
+    if (event_add(&s->on_signal, NULL) != 0)
+        fatal("cannot watch for signals: %m");
+    say("ready");
+    crew_finish(s->crew);
+    event_del(&s->on_signal);
+    record_stop(s);
+}
+
+static bool close_log(struct server *s, struct error *error)
+{
+    if (s->setup.log == NULL)
+        return true;
+    audit_port_close(s->audit);
+    return audit_close(s->setup.log, error);
+}
+
+static void free_server(struct server *s)
+{
+    for (size_t i = 0; i < s->listener_count; i++)
+        listener_close(s->listeners[i]);
+    free(s->listeners);
+    free(s->addresses);
+    directory_free(s->setup.directory);
+    census_free(s->setup.egress.census);
+    hosts_free(s->hosts);
+    tls_free(s->setup.egress.tls);
+    ca_free(s->ca);
+    loop_free(s->loop);
+    if (s->state_lock >= 0)
+        close(s->state_lock);
+    if (s->signals >= 0)
+        close(s->signals);
+}
+
+enum server_result server_run(const struct config *config, struct error *error)
+{
+    struct server s = {.config = config, .signals = -1, .state_lock = -1};
+    enum server_result result = SERVER_NOT_STARTED;
+    if (prepare_process(&s, error) && bind_listeners(&s, error) && load_tls(&s, error) &&
+        load_hosts(&s, error) && count_descriptors(&s, error) && open_log(&s, error) &&
+        start_workers(&s, error)) {
+        serve(&s);
+        result = close_log(&s, error) ? SERVER_STOPPED : SERVER_FAILED;
+    } else {
+        close_log(&s, &(struct error){0}); /* the first error is the one to tell */
+    }
+    free_server(&s);
+    return result;
+}

@@ -1,0 +1,151 @@
+#include "proxy/server/worker.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+struct worker {
+    struct loop *loop;
+    struct gate gate;
+    struct ingress ingress;
+    struct timer patience;
+    pthread_t thread;
+    bool is_started;
+    struct loop *control;
+    struct task *stopped;
+};
+
+struct gift {
+    struct task task;
+    struct worker *worker;
+    int fd;
+    struct endpoint peer;
+};
+
+struct stop_order {
+    struct task task;
+    struct worker *worker;
+    usec patience;
+};
+
+static void on_out_of_patience(struct timer *timer)
+{
+    gate_cut_all(&CONTAINER_OF(timer, struct worker, patience)->gate);
+}
+
+struct worker *worker_new(const struct worker_setup *setup, struct error *error)
+{
+    struct loop *loop = loop_new(error);
+    struct egress *egress = loop != NULL ? egress_new(loop, &setup->egress, error) : NULL;
+    if (egress == NULL) {
+        loop_free(loop);
+        return NULL;
+    }
+    struct worker *worker = mem_zalloc(1, sizeof *worker);
+    worker->loop = loop;
+    worker->gate = (struct gate){
+        .loop = loop,
+        .config = setup->egress.config,
+        .directory = setup->directory,
+        .census = setup->egress.census,
+        .audit = audit_port_open(setup->log, loop),
+        .egress = egress,
+    };
+    gate_init(&worker->gate);
+    ingress_init(&worker->ingress, &worker->gate, setup->egress.tls);
+    timer_init(&worker->patience, loop, on_out_of_patience);
+    return worker;
+}
+
+struct loop *worker_loop(struct worker *worker)
+{
+    return worker->loop;
+}
+
+static void close_gate(struct worker *worker)
+{
+    gate_close(&worker->gate);
+    egress_free(worker->gate.egress);
+    audit_port_close(worker->gate.audit);
+}
+
+static void *work(void *context)
+{
+    struct worker *worker = context;
+    pthread_setname_np(pthread_self(), "postern-worker");
+    while (!worker->gate.is_draining || !gate_is_idle(&worker->gate))
+        loop_turn(worker->loop);
+    while (!ingress_is_empty(&worker->ingress)) {
+        ingress_interrupt_all(&worker->ingress);
+        gate_cut_all(&worker->gate); /* half a head becomes an exchange as it is interrupted */
+        loop_turn(worker->loop);
+    }
+    timer_stop(&worker->patience);
+    close_gate(worker);
+    loop_post(worker->control, worker->stopped);
+    return NULL;
+}
+
+bool worker_start(struct worker *worker, struct loop *control, struct task *stopped,
+                  struct error *error)
+{
+    worker->control = control;
+    worker->stopped = stopped;
+    int problem = pthread_create(&worker->thread, NULL, work, worker);
+    worker->is_started = problem == 0;
+    return worker->is_started || fail(error, "cannot start a thread: %s", strerrordesc_np(problem));
+}
+
+void worker_join(struct worker *worker)
+{
+    if (worker->is_started)
+        pthread_join(worker->thread, NULL);
+    else
+        close_gate(worker);
+}
+
+void worker_free(struct worker *worker)
+{
+    loop_free(worker->loop);
+    free(worker);
+}
+
+int64_t worker_load(const struct worker *worker)
+{
+    return worker->ingress.load;
+}
+
+static void on_gift(struct task *task)
+{
+    struct gift *gift = CONTAINER_OF(task, struct gift, task);
+    ingress_accept(&gift->worker->ingress, gift->fd, gift->peer);
+    free(gift);
+}
+
+void worker_give(struct worker *worker, const struct loop *from, int fd, struct endpoint peer)
+{
+    worker->ingress.load++;
+    if (from == worker->loop) {
+        ingress_accept(&worker->ingress, fd, peer);
+        return;
+    }
+    struct gift *gift = mem_alloc(sizeof *gift);
+    *gift = (struct gift){{.run = on_gift}, worker, fd, peer};
+    loop_post(worker->loop, &gift->task);
+}
+
+static void on_stop_order(struct task *task)
+{
+    struct stop_order *order = CONTAINER_OF(task, struct stop_order, task);
+    struct worker *worker = order->worker;
+    gate_drain(&worker->gate);
+    if (!gate_is_idle(&worker->gate))
+        timer_start(&worker->patience, order->patience);
+    free(order);
+}
+
+void worker_stop(struct worker *worker, usec patience)
+{
+    struct stop_order *order = mem_alloc(sizeof *order);
+    *order = (struct stop_order){{.run = on_stop_order}, worker, patience};
+    loop_post(worker->loop, &order->task);
+}

@@ -1,0 +1,36 @@
+/* worker.h: a thread with a loop, and the connections that live on it. */
+#ifndef POSTERN_SERVER_WORKER_H
+#define POSTERN_SERVER_WORKER_H
+
+#include "proxy/ingress/ingress.h"
+
+/* What all workers share. It outlives them. */
+struct worker_setup {
+    struct egress_setup egress;
+    struct directory *directory;
+    struct audit_log *log;
+};
+
+struct worker;
+
+struct worker *worker_new(const struct worker_setup *setup, struct error *error);
+struct loop *worker_loop(struct worker *worker);
+/* When the worker has stopped, it posts `stopped` to `control`. */
+MUST_USE bool worker_start(struct worker *worker, struct loop *control, struct task *stopped,
+                           struct error *error);
+/* Waits for the thread of one that was started, and so must have been told to stop. */
+void worker_join(struct worker *worker);
+/* After every thread that posts to it has been joined. */
+void worker_free(struct worker *worker);
+
+/* Any thread may call the rest. */
+
+/* How many connections it has, or has been given. */
+int64_t worker_load(const struct worker *worker);
+/* Takes `fd`. `from` is the caller's loop. */
+void worker_give(struct worker *worker, const struct loop *from, int fd, struct endpoint peer);
+/* Once nothing more will be given: lets live exchanges finish for up to `patience`, cuts the rest,
+ * and stops. A later call can shorten the wait. */
+void worker_stop(struct worker *worker, usec patience);
+
+#endif

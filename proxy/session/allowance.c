@@ -1,0 +1,94 @@
+#include "proxy/session/allowance.h"
+
+#define NANOSECONDS 1000 /* in a microsecond */
+#define COUNT_BITS 20
+#define COUNT_MASK ((UINT64_C(1) << COUNT_BITS) - 1)
+
+static int64_t product_up_to_unlimited(int64_t a, int64_t b)
+{
+    int64_t product = 0;
+    return __builtin_mul_overflow(a, b, &product) ? UNLIMITED : MIN(product, UNLIMITED);
+}
+
+static int64_t token_interval(const struct rate *rate)
+{
+    return rate->period * NANOSECONDS / MAX(rate->count, 1);
+}
+
+bool bucket_take(struct bucket *bucket, const struct rate *rate, usec now, usec patience,
+                 usec *wait)
+{
+    *wait = 0;
+    if (rate->count >= UNLIMITED)
+        return true;
+    int64_t interval = token_interval(rate);
+    int64_t depth = product_up_to_unlimited(rate->burst, interval);
+    int64_t moment = now * NANOSECONDS;
+    int64_t full_at = atomic_load(&bucket->full_at);
+    for (;;) {
+        int64_t later = MIN(MAX(full_at, moment) + interval, 2 * UNLIMITED);
+        *wait = MAX(later - depth - moment, 0) / NANOSECONDS;
+        if (*wait > patience)
+            return false;
+        if (atomic_compare_exchange_weak(&bucket->full_at, &full_at, later))
+            return true;
+    }
+}
+
+void bucket_give_back(struct bucket *bucket, const struct rate *rate)
+{
+    if (rate->count < UNLIMITED)
+        atomic_fetch_sub(&bucket->full_at, token_interval(rate));
+}
+
+int64_t budget_left(const struct budget *budget, int64_t limit)
+{
+    int64_t spent = atomic_load(&budget->spent);
+    return MAX(limit - spent, 0);
+}
+
+static int64_t take_between(struct budget *budget, int64_t limit, int64_t least, int64_t most)
+{
+    int64_t spent = atomic_load(&budget->spent);
+    for (;;) {
+        int64_t amount = MIN(most, MAX(limit - spent, 0));
+        if (amount < least)
+            return 0;
+        if (atomic_compare_exchange_weak(&budget->spent, &spent, spent + amount))
+            return amount;
+    }
+}
+
+bool budget_take(struct budget *budget, int64_t limit, int64_t amount)
+{
+    return take_between(budget, limit, amount, amount) == amount;
+}
+
+int64_t budget_take_some(struct budget *budget, int64_t limit, int64_t amount)
+{
+    return take_between(budget, limit, 0, amount);
+}
+
+/* `window`, or an empty one that begins now if it is over. */
+static uint64_t current(uint64_t window, usec now)
+{
+    usec began = (usec)(window >> COUNT_BITS) * MILLISECOND;
+    return window != 0 && now - began < SECOND ? window
+                                               : (uint64_t)(now / MILLISECOND) << COUNT_BITS;
+}
+
+int64_t meter_add(struct meter *meter, usec now)
+{
+    uint64_t window = atomic_load(&meter->window);
+    for (;;) {
+        uint64_t next = current(window, now);
+        next += (next & COUNT_MASK) < COUNT_MASK;
+        if (atomic_compare_exchange_weak(&meter->window, &window, next))
+            return (int64_t)(next & COUNT_MASK);
+    }
+}
+
+int64_t meter_count(const struct meter *meter, usec now)
+{
+    return (int64_t)(current(atomic_load(&meter->window), now) & COUNT_MASK);
+}

@@ -1,0 +1,47 @@
+/* allowance.h: the counters behind a session's limits. Each is atomic, so a limit is exact however
+ * many workers draw on it. A zeroed one is unspent. */
+#ifndef POSTERN_SESSION_ALLOWANCE_H
+#define POSTERN_SESSION_ALLOWANCE_H
+
+#include <stdatomic.h>
+
+#include "proxy/policy/policy.h"
+
+/* A token bucket, held as the one time at which it will be full again. */
+struct bucket {
+    _Atomic int64_t full_at; /* in nanoseconds */
+};
+
+/* Sets `wait` to the time until a token is free, and takes that token if the wait is at most
+ * `patience`. */
+MUST_USE bool bucket_take(struct bucket *bucket, const struct rate *rate, usec now, usec patience,
+                          usec *wait);
+void bucket_give_back(struct bucket *bucket, const struct rate *rate);
+
+struct budget {
+    _Atomic int64_t spent;
+};
+
+int64_t budget_left(const struct budget *budget, int64_t limit);
+/* Takes all of `amount`, or nothing. */
+MUST_USE bool budget_take(struct budget *budget, int64_t limit, int64_t amount);
+/* Takes as much of `amount` as is left, and returns that. */
+MUST_USE int64_t budget_take_some(struct budget *budget, int64_t limit, int64_t amount);
+
+/* Counts events in windows of one second. */
+struct meter {
+    _Atomic uint64_t window; /* when it began, in milliseconds, above how many it holds */
+};
+
+/* Adds one, and returns how many the current window then holds. */
+int64_t meter_add(struct meter *meter, usec now);
+int64_t meter_count(const struct meter *meter, usec now);
+
+/* The refusals of one session or source, and those of them that have no record yet. */
+struct refusals {
+    struct meter meter;
+    _Atomic uint32_t unrecorded[REASON_COUNT];
+    atomic_bool report_is_due; /* some worker has undertaken to record the counts */
+};
+
+#endif

@@ -1,0 +1,192 @@
+#include "proxy/session/census.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* One package install opens 2,000 connections before any of them has been read. */
+#define MOST_UNIDENTIFIED 4096
+#define MOST_UNIDENTIFIED_WHEN_CROWDED 16
+/* Long enough that reconnecting does not reset a source's count of refusals. */
+#define SOURCE_MEMORY (2 * SECOND)
+
+struct stock {
+    int64_t limit;
+    _Atomic int64_t taken;
+};
+
+struct census {
+    struct stock connections, sockets;
+    int64_t session_count;
+    _Atomic int64_t sessions_present;
+    pthread_mutex_t lock;
+    struct table sources;
+    struct list unheld; /* oldest first */
+};
+
+struct census *census_new(int64_t connections, int64_t sockets, size_t session_count)
+{
+    struct census *census = mem_zalloc(1, sizeof *census);
+    census->connections.limit = connections;
+    census->sockets.limit = sockets;
+    census->session_count = (int64_t)session_count;
+    pthread_mutex_init(&census->lock, NULL);
+    list_init(&census->unheld);
+    return census;
+}
+
+void census_free(struct census *census)
+{
+    if (census == NULL)
+        return;
+    size_t cursor = 0;
+    for (struct source *source; (source = table_next(&census->sources, &cursor)) != NULL;)
+        free(source);
+    table_free(&census->sources);
+    pthread_mutex_destroy(&census->lock);
+    free(census);
+}
+
+static bool is_crowded(const struct stock *stock)
+{
+    return stock->taken > stock->limit - stock->limit / 5;
+}
+
+/* The shares leave room for one more session, if there is another that could come. */
+static bool is_fair(const struct census *census, const struct stock *stock, int64_t held)
+{
+    int64_t present = census->sessions_present;
+    int64_t sharers = MAX(MIN(present + 1, census->session_count), 1);
+    return !is_crowded(stock) || held <= MAX(stock->limit / sharers, 1);
+}
+
+static struct span key_of(const struct ip *ip)
+{
+    return (struct span){(const char *)ip->bytes, sizeof ip->bytes};
+}
+
+static void forget_old_sources(struct census *census)
+{
+    usec long_ago = clock_now() - SOURCE_MEMORY;
+    list_each (link, &census->unheld) {
+        struct source *source = CONTAINER_OF(link, struct source, unheld);
+        if (source->unheld_since > long_ago)
+            return;
+        list_remove(link);
+        table_remove(&census->sources, key_of(&source->ip));
+        free(source);
+    }
+}
+
+static struct source *find_source(struct census *census, struct ip ip)
+{
+    struct source *source = table_get(&census->sources, key_of(&ip));
+    if (source == NULL) {
+        forget_old_sources(census);
+        source = mem_zalloc(1, sizeof *source);
+        source->ip = ip;
+        table_put(&census->sources, key_of(&source->ip), source);
+    }
+    return source;
+}
+
+static void count_source(struct census *census, struct source *source, int holders,
+                         int unidentified)
+{
+    pthread_mutex_lock(&census->lock);
+    source->unidentified += unidentified;
+    source->holders += holders;
+    if (source->holders == 0) {
+        source->unheld_since = clock_now();
+        list_append(&census->unheld, &source->unheld);
+    }
+    pthread_mutex_unlock(&census->lock);
+}
+
+void census_hold_source(struct census *census, struct source *source)
+{
+    count_source(census, source, 1, 0);
+}
+
+void census_release_source(struct census *census, struct source *source)
+{
+    count_source(census, source, -1, 0);
+}
+
+static int64_t most_unidentified(const struct census *census)
+{
+    int64_t limit = census->connections.limit;
+    if (is_crowded(&census->connections) || is_crowded(&census->sockets))
+        return MAX(MIN(limit / 20, MOST_UNIDENTIFIED_WHEN_CROWDED), 2);
+    return MAX(MIN(limit / 2, MOST_UNIDENTIFIED), 2);
+}
+
+bool census_enter(struct census *census, struct ip source, struct seat *seat)
+{
+    pthread_mutex_lock(&census->lock);
+    *seat = (struct seat){.source = find_source(census, source)};
+    list_remove(&seat->source->unheld);
+    seat->source->holders++;
+    int64_t unidentified = ++seat->source->unidentified;
+    pthread_mutex_unlock(&census->lock);
+
+    bool has_connection = ++census->connections.taken <= census->connections.limit;
+    bool has_socket = ++census->sockets.taken <= census->sockets.limit;
+    return has_connection && has_socket && unidentified <= most_unidentified(census);
+}
+
+static int64_t add_connection(struct census *census, struct session *session)
+{
+    int64_t held = ++session->connections;
+    census->sessions_present += held == 1;
+    session->sockets++;
+    return held;
+}
+
+static void remove_connection(struct census *census, struct session *session)
+{
+    census->sessions_present -= --session->connections == 0;
+    session->sockets--;
+}
+
+bool census_assign(struct census *census, struct seat *seat, struct session *session)
+{
+    if (seat->session == session)
+        return true;
+    int64_t held = add_connection(census, session);
+    if (held > session->policy->limits.connections ||
+        !is_fair(census, &census->connections, held) ||
+        !is_fair(census, &census->sockets, session->sockets)) {
+        remove_connection(census, session);
+        return false;
+    }
+    if (seat->session != NULL)
+        remove_connection(census, seat->session);
+    else
+        count_source(census, seat->source, 0, -1);
+    seat->session = session;
+    return true;
+}
+
+void census_leave(struct census *census, struct seat *seat)
+{
+    if (seat->session != NULL)
+        remove_connection(census, seat->session);
+    count_source(census, seat->source, -1, seat->session == NULL ? -1 : 0);
+    census->connections.taken--;
+    census->sockets.taken--;
+}
+
+bool census_take_socket(struct census *census, struct session *session)
+{
+    int64_t held = ++session->sockets;
+    if (++census->sockets.taken <= census->sockets.limit && is_fair(census, &census->sockets, held))
+        return true;
+    census_return_socket(census, session);
+    return false;
+}
+
+void census_return_socket(struct census *census, struct session *session)
+{
+    session->sockets--;
+    census->sockets.taken--;
+}

@@ -1,0 +1,47 @@
+/* census.h: who holds the connections and descriptors, so that nobody takes them all.
+ *
+ * Below 80% of a limit, first come is first served. Above it, only a session that holds less than
+ * an equal share gets more. All threads share the census. */
+#ifndef POSTERN_SESSION_CENSUS_H
+#define POSTERN_SESSION_CENSUS_H
+
+#include "proxy/session/session.h"
+
+struct census;
+
+/* A client address with connections open, or lately so. */
+struct source {
+    struct ip ip;
+    struct refusals refusals; /* of requests that had no session */
+    /* Under the census's lock: */
+    int64_t holders, unidentified;
+    struct list unheld;
+    usec unheld_since;
+};
+
+/* One connection from a sandbox. */
+struct seat {
+    struct source *source;
+    struct session *session; /* NULL until it is identified */
+};
+
+/* `connections` limits those from sandboxes; `sockets`, those and the ones to origins. */
+struct census *census_new(int64_t connections, int64_t sockets, size_t session_count);
+void census_free(struct census *census);
+
+/* Counts a new connection, which leaves in the end whatever the answer. False if it is one too
+ * many for postern, or for a source whose other connections have not said who they are. */
+MUST_USE bool census_enter(struct census *census, struct ip source, struct seat *seat);
+/* Makes it `session`'s connection. False if that is one too many for the session. */
+MUST_USE bool census_assign(struct census *census, struct seat *seat, struct session *session);
+void census_leave(struct census *census, struct seat *seat);
+
+/* Keeps a source, which some seat has, beyond that seat's life. */
+void census_hold_source(struct census *census, struct source *source);
+void census_release_source(struct census *census, struct source *source);
+
+/* Counts a connection to an origin. */
+MUST_USE bool census_take_socket(struct census *census, struct session *session);
+void census_return_socket(struct census *census, struct session *session);
+
+#endif
