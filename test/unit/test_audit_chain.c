@@ -1,0 +1,234 @@
+/* The chain across files and runs, and what verifying it finds. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/jw.h"
+#include "proxy/audit/lookup.h"
+#include "proxy/audit/reader.h"
+#include "test/unit/audit_rig.h"
+
+#define URL "https://a.test/x"
+
+static void write_small_log(struct rig *rig)
+{
+    rig_init(rig);
+    rig->options.rotate = KIB;
+    rig_start(rig);
+    rig_exchange(rig, "https://a.test/honest", SPAN("up"), rig_noise(rig, 20000));
+    for (int i = 0; i < 5; i++)
+        rig_exchange(rig, URL, SPAN("up"), SPAN("\xff"));
+    ck_assert(rig_stop(rig));
+    ck_assert_int_eq(rig_verify(rig)->problem_count, 0);
+    ck_assert(rig->report.is_closed && rig->report.files >= 3);
+}
+
+static void assert_problem(struct rig *rig, const char *words)
+{
+    ck_assert_int_gt(rig_verify(rig)->problem_count, 0);
+    const char *text = rig->report.problems[0].text;
+    ck_assert_msg(strstr(text, words) != NULL, "the problem is: %s", text);
+}
+
+TEST(a_change_to_any_byte_is_found)
+{
+    struct rig rig;
+    write_small_log(&rig);
+    size_t file_count = (size_t)rig.report.files;
+    for (int round = 0; round < 300; round++) {
+        const char *path = rig_file(&rig, (int)unit_random_below(file_count));
+        struct span original = rig_read(&rig, path);
+        char *changed = arena_text(rig.arena, original);
+        size_t at = unit_random_below(original.len);
+        changed[at] = (char)(changed[at] ^ 1 << unit_random_below(8));
+        rig_write(path, (struct span){changed, original.len});
+        /* Harm to the last line can only make the log look as if its end were missing. */
+        const struct log_report *report = rig_verify(&rig);
+        ck_assert_msg(report->problem_count > 0 || !report->is_closed, "%s at %zu", path, at);
+        rig_write(path, original);
+    }
+    rig_free(&rig);
+}
+
+/* What a forger without the key can do: change a record and make every later `prev` fit. */
+TEST(a_chain_made_anew_fails_at_its_next_checkpoint)
+{
+    struct rig rig;
+    write_small_log(&rig);
+    struct digest *digest = digest_new();
+    struct sha256 prev = {0};
+    for (int i = 0; i < rig.report.files; i++) {
+        char *text = arena_text(rig.arena, rig_read(&rig, rig_file(&rig, i)));
+        for (char *honest; (honest = strstr(text, "honest")) != NULL;)
+            honest[0] = 'H';
+        for (struct span rest = span_of(text); rest.len > 0;) {
+            struct span line = span_cut(&rest, '\n');
+            if (prev.hex[0] != '\0')
+                memcpy(text + (record_word(line, "prev").ptr - text), prev.hex, SHA256_DIGITS);
+            prev = digest_of(digest, line);
+        }
+        rig_write(rig_file(&rig, i), span_of(text));
+    }
+    assert_problem(&rig, "signature is wrong");
+    digest_free(digest);
+    rig_free(&rig);
+}
+
+TEST_EACH(a_missing_file_is_one_problem, 2)
+{
+    struct rig rig;
+    write_small_log(&rig);
+    unlink(rig_file(&rig, row));
+    assert_problem(&rig, "records are missing");
+    ck_assert_int_eq(rig.report.problem_count, 1);
+    rig_free(&rig);
+}
+
+TEST(a_blob_must_be_there_with_its_bytes)
+{
+    struct rig rig;
+    write_small_log(&rig);
+    const json_t *responses = rig_records(&rig, "response");
+    const json_t *last = json_array_get(responses, json_array_size(responses) - 1);
+    const char *blob = rig_path(&rig, text_at(json_object_get(last, "body"), "blob"));
+    rig_write(blob, rig_noise(&rig, 20000));
+    assert_problem(&rig, "does not hold the bytes");
+    rig_write(blob, SPAN("short"));
+    assert_problem(&rig, "has 5 bytes");
+    unlink(blob);
+    assert_problem(&rig, "No such file");
+    rig_free(&rig);
+}
+
+TEST(another_key_or_no_checkpoint_proves_nothing)
+{
+    struct rig rig;
+    struct rig other;
+    write_small_log(&rig);
+    write_small_log(&other);
+    rig_write(rig_path(&rig, "signing.pub"), rig_read(&other, rig_path(&other, "signing.pub")));
+    assert_problem(&rig, "not trusted");
+
+    struct span first_file = rig_read(&other, rig_file(&other, 0));
+    for (int64_t i = 1; i < other.report.files; i++)
+        unlink(rig_file(&other, -1));
+    rig_write(rig_file(&other, 0), span_take(first_file, strcspn(first_file.ptr, "\n") + 1));
+    assert_problem(&other, "no checkpoint");
+    rig_free(&rig);
+    rig_free(&other);
+}
+
+static const char *const bad_bodies[] = {
+    "{}",
+    "{\"size\":1,\"stored\":2,\"text\":\"ab\"}",
+    "{\"size\":1,\"sha256\":\"00\",\"text\":\"a\"}",
+    "{\"size\":9,\"stored\":1,\"base64\":\"!!\"}",
+    "{\"size\":9,\"stored\":1,\"blob\":\"../keys/signing.key\"}",
+};
+
+TEST_EACH(a_body_that_contradicts_itself_or_points_outside_is_refused, COUNT_OF(bad_bodies))
+{
+    struct error error;
+    struct stored_body body;
+    struct digest *digest = digest_new();
+    json_t *described = record_parse(span_of(bad_bodies[row]), &error);
+    ck_assert(described != NULL && !stored_body_parse(&body, described, digest, &error));
+    stored_body_free(&body);
+    json_decref(described);
+    digest_free(digest);
+}
+
+TEST(a_field_is_found_at_the_top_level_only)
+{
+    struct span line =
+        SPAN("{\"a\":\"\\\\\",\"b\":\"\\\",\\\"id\\\":\",\"c\":[{\"id\":1},\"]\"],\"id\":\"x\"}");
+    assert_span_eq(record_word(line, "id"), "x");
+    struct span array = record_field(line, "c");
+    struct span item;
+    ck_assert(record_next_item(&array, &item) && span_equal(item, SPAN("{\"id\":1}")));
+    ck_assert(record_next_item(&array, &item) && span_equal(item, SPAN("\"]\"")));
+    ck_assert(!record_next_item(&array, &item));
+    for (size_t size = 0; size < line.len - 2; size++)
+        assert_span_eq(record_word(span_take(line, size), "id"), "");
+}
+
+TEST(a_policy_is_written_once_in_each_file)
+{
+    struct rig rig;
+    rig_init(&rig);
+    rig.options.rotate = KIB;
+    rig_start(&rig);
+    for (int i = 0; i < 20; i++) {
+        jw_string(audit_event_begin(rig.port, "session"), "session", "agent");
+        audit_event_end_with_policy(rig.port, SPAN("{\"allow\":[]}"));
+    }
+    ck_assert(rig_stop(&rig));
+    int64_t with_policy = 0;
+    const json_t *records = rig_records(&rig, "session");
+    for (size_t i = 0; i < 20; i++) {
+        ck_assert_uint_eq(strlen(text_at(json_array_get(records, i), "policy_hash")), 64);
+        with_policy += json_object_get(json_array_get(records, i), "policy") != NULL;
+    }
+    ck_assert_int_eq(with_policy, rig_verify(&rig)->files);
+    ck_assert(with_policy > 1 && with_policy < 20);
+    rig_free(&rig);
+}
+
+TEST(a_log_outlives_its_signing_key)
+{
+    struct rig rig;
+    write_small_log(&rig);
+    const char *key = arena_printf(rig.arena, "%s/keys/signing.key", rig.state_dir);
+    struct error error;
+    rig_write(key, SPAN("rubbish"));
+    ck_assert_ptr_null(audit_open(rig.state_dir, &rig.options, &error));
+    ck_assert_ptr_nonnull(strstr(error.text, "signing.key should hold"));
+
+    unlink(key);
+    rig_start(&rig);
+    ck_assert(rig_stop(&rig));
+    ck_assert(rig_verify(&rig)->problem_count == 0 && rig.report.is_closed);
+    rig_free(&rig);
+}
+
+static void copy_sample(struct rig *rig)
+{
+    char *here = file_parent(__FILE__);
+    char *sample = file_join(here, "../fixtures/audit-v1");
+    rig_init_as_copy(rig, sample);
+    free(sample);
+    free(here);
+}
+
+TEST(the_sample_of_version_1_verifies_and_is_read)
+{
+    struct rig rig;
+    copy_sample(&rig);
+    ck_assert(rig_verify(&rig)->problem_count == 0 && rig.report.files == 2 &&
+              rig.report.blobs == 1);
+
+    struct logged_exchange exchange;
+    struct error error;
+    const char *id = text_at(json_array_get(rig_records(&rig, "request"), 0), "id");
+    ck_assert(logged_exchange_find(rig.log_dir, id, &exchange, &error));
+    ck_assert_str_eq(text_at(logged_body(&exchange, SIDE_REQUEST), "text"),
+                     "{\"ask\":\"caf\xc3\xa9\"}");
+    ck_assert_int_gt(number_at(logged_body(&exchange, SIDE_RESPONSE), "size"), AUDIT_INLINE_MAX);
+    logged_exchange_free(&exchange);
+    ck_assert(!logged_exchange_find(rig.log_dir, "no-such-id", &exchange, &error));
+    rig_free(&rig);
+}
+
+TEST(a_start_continues_the_sample_of_version_1)
+{
+    struct rig rig;
+    copy_sample(&rig);
+    size_t responses = json_array_size(rig_records(&rig, "response"));
+    rig_start(&rig);
+    ck_assert(rig_stop(&rig));
+    ck_assert(rig_verify(&rig)->problem_count == 0 && rig.report.is_closed);
+    const json_t *cut = json_array_get(rig_records(&rig, "response"), responses);
+    ck_assert_str_eq(text_at(cut, "outcome"), "cut");
+    ck_assert_str_eq(text_at(cut, "url"), "https://api.example/events");
+    rig_free(&rig);
+}

@@ -1,0 +1,191 @@
+/* A disk that is full or stalled. A limit on file size stands for the one, and a pipe that nobody
+ * reads for the other. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proxy/audit/echo.h"
+#include "test/unit/audit_rig.h"
+
+#define URL "https://a.test/x"
+#define ROOM (200 * KIB) /* Check writes to a file too, so there has to be some */
+
+static void limit_files_to(rlim_t size)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    limit.rlim_cur = MIN(size, limit.rlim_max);
+    signal(SIGXFSZ, SIG_IGN);
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
+}
+
+static struct trail *begin_too_large(struct rig *rig)
+{
+    struct request_record request = rig_request(rig, URL);
+    struct http_field field = {SPAN("X-Pad"), rig_noise(rig, ROOM)};
+    request.headers = &(struct http_fields){&field, 1};
+    return rig_begin(rig, &request);
+}
+
+/* The owner has to be told: it does not ask unless it is. */
+static void await_failure(struct rig *rig, const struct trail *trail)
+{
+    do {
+        for (rig->changes = 0; rig->changes == 0;)
+            loop_turn(rig->loop);
+    } while (!trail_has_failed(trail));
+}
+
+static void await_recovery(struct rig *rig)
+{
+    while (!audit_port_flush(rig->port))
+        usleep(10 * MILLISECOND);
+}
+
+TEST(a_full_disk_holds_records_until_there_is_room)
+{
+    struct rig rig;
+    rig_init(&rig);
+    rig_start(&rig);
+    struct request_record request = rig_request(&rig, URL);
+    struct trail *earlier = rig_begin(&rig, &request);
+    ck_assert(audit_port_flush(rig.port));
+
+    limit_files_to(ROOM);
+    struct trail *trail = begin_too_large(&rig);
+    await_failure(&rig, trail);
+    ck_assert(!trail_head_may_leave(trail) && !audit_is_available(rig.port));
+    ck_assert(!trail_has_failed(earlier) && !audit_port_flush(rig.port));
+    rig_finish(trail);
+    rig_finish(earlier);
+
+    limit_files_to(RLIM_INFINITY);
+    await_recovery(&rig);
+    ck_assert_uint_eq(json_array_size(rig_records(&rig, "response")), 2);
+    ck_assert_int_eq(rig_verify(&rig)->problem_count, 0);
+    rig_free(&rig);
+}
+
+TEST(a_full_disk_stops_an_upload_where_its_spool_stops)
+{
+    struct rig rig;
+    rig_init(&rig);
+    rig_start(&rig);
+    limit_files_to(ROOM);
+    struct request_record request = rig_request(&rig, URL);
+    struct span body = rig_noise(&rig, 2 * ROOM);
+    request.body = span_take(body, 1000);
+    struct trail *trail = rig_begin(&rig, &request);
+    ck_assert(audit_port_flush(rig.port));
+    ck_assert(trail_add_request_body(trail, span_skip(body, 1000)));
+    await_failure(&rig, trail);
+    ck_assert_int_eq(trail_body_may_leave(trail), 1000);
+    rig_finish(trail);
+
+    limit_files_to(RLIM_INFINITY);
+    await_recovery(&rig);
+    rig_assert_body(&rig, json_object_get(rig_record(&rig, "response"), "request_body"), body,
+                    body.len);
+    rig_free(&rig);
+}
+
+TEST(a_stop_on_a_full_disk_says_so_and_the_next_start_waits_for_room)
+{
+    struct rig rig;
+    rig_init(&rig);
+    rig.options.timeout = 200 * MILLISECOND;
+    rig_start(&rig);
+    rig_finish(begin_too_large(&rig));
+    struct request_record request = rig_request(&rig, URL);
+    request.body = rig_noise(&rig, 20000);
+    struct trail *trail = rig_begin(&rig, &request);
+    await_recovery(&rig);
+
+    limit_files_to(ROOM);
+    trail_add_response_body(trail, rig_noise(&rig, 2 * ROOM));
+    rig_finish(trail);
+    ck_assert(!rig_stop(&rig));
+
+    rig_start(&rig);
+    rig_exchange(&rig, URL, SPAN(""), SPAN(""));
+    ck_assert(!audit_port_flush(rig.port));
+    limit_files_to(RLIM_INFINITY);
+    await_recovery(&rig);
+    const json_t *cut = json_array_get(rig_records(&rig, "response"), 1);
+    rig_assert_body(&rig, json_object_get(cut, "request_body"), request.body, request.body.len);
+    ck_assert_int_eq(rig_verify(&rig)->problem_count, 0);
+    rig_free(&rig);
+}
+
+static const char *upload_spool(struct rig *rig, const struct trail *trail)
+{
+    return arena_printf(rig->arena, "%s/spool/%s.request", rig->log_dir, trail_id(trail));
+}
+
+TEST(a_stalled_write_makes_the_log_unavailable_until_it_returns)
+{
+    struct rig rig;
+    rig_init(&rig);
+    rig.options.timeout = 200 * MILLISECOND;
+    rig_start(&rig);
+    struct request_record request = rig_request(&rig, URL);
+    struct trail *trail = rig_begin(&rig, &request);
+    const char *spool = upload_spool(&rig, trail);
+    ck_assert_int_eq(mkfifo(spool, 0600), 0);
+    ck_assert(trail_add_request_body(trail, SPAN("held")));
+    await_failure(&rig, trail);
+    ck_assert(!audit_is_available(rig.port) && trail_body_may_leave(trail) == 0);
+
+    int reader = open(spool, O_RDONLY | O_NONBLOCK);
+    unlink(spool);
+    await_recovery(&rig);
+    close(reader);
+    ck_assert_int_eq(trail_body_may_leave(trail), 4);
+    rig_finish(trail);
+    rig_free(&rig);
+}
+
+TEST(a_spool_that_was_removed_costs_its_body_and_not_the_log)
+{
+    struct rig rig;
+    rig_init(&rig);
+    rig_start(&rig);
+    struct request_record request = rig_request(&rig, URL);
+    request.body = rig_noise(&rig, 20000);
+    struct trail *trail = rig_begin(&rig, &request);
+    ck_assert(audit_port_flush(rig.port));
+    unlink(upload_spool(&rig, trail));
+    rig_finish(trail);
+    ck_assert(rig_stop(&rig));
+    rig_assert_body(&rig, json_object_get(rig_record(&rig, "response"), "request_body"),
+                    request.body, 0);
+    ck_assert_int_eq(rig_verify(&rig)->problem_count, 0);
+    rig_free(&rig);
+}
+
+TEST(the_copy_drops_whole_lines_for_a_stuck_reader_and_says_how_many)
+{
+    struct rig rig;
+    rig_init(&rig);
+    const char *said = arena_printf(rig.arena, "%s/stderr", rig.state_dir);
+    int real_stderr = dup(STDERR_FILENO);
+    int ends[2];
+    ck_assert(freopen(said, "w", stderr) != NULL && pipe(ends) == 0);
+    struct error error;
+    struct echo *echo = echo_start(ends[1], &error);
+    char *line = arena_printf(rig.arena, "%0*d\n", (int)MIB - 1, 0);
+    for (int i = 0; i < 20; i++)
+        echo_lines(echo, span_of(line));
+
+    for (int64_t left = 8 * MIB; left > 0;)
+        left -= read(ends[0], line, MIB);
+    echo_stop(echo, clock_now() + MINUTE);
+    fflush(stderr);
+    dup2(real_stderr, STDERR_FILENO);
+    close(ends[1]);
+    ck_assert_int_eq(read(ends[0], line, 1), 0);
+    ck_assert(span_contains(rig_read(&rig, said), SPAN("missed 12 audit records")));
+    rig_free(&rig);
+}
