@@ -45,6 +45,15 @@ static bool verify(struct span text, struct span signature, EVP_PKEY *key)
     return holds;
 }
 
+/* No later line vouches for a log's last, so its signature may have only one spelling. */
+static bool is_lower_case(struct span digits)
+{
+    for (size_t i = 0; i < digits.len; i++)
+        if (digits.ptr[i] != ascii_lower(digits.ptr[i]))
+            return false;
+    return true;
+}
+
 bool signature_holds(struct span line, EVP_PKEY *key)
 {
     size_t field_size = OPENING.len + 2 * SIGNATURE_SIZE + CLOSING.len;
@@ -55,7 +64,8 @@ bool signature_holds(struct span line, EVP_PKEY *key)
     struct span digits = span_take(span_skip(field, OPENING.len), 2 * SIGNATURE_SIZE);
     struct buf signature = {0};
     bool holds = span_starts(field, OPENING) && span_ends(field, CLOSING) &&
-                 hex_decode(&signature, digits) && verify(text, buf_peek(&signature), key);
+                 is_lower_case(digits) && hex_decode(&signature, digits) &&
+                 verify(text, buf_peek(&signature), key);
     buf_free(&signature);
     return holds;
 }
