@@ -8,6 +8,7 @@ list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
 
 add_library(unit STATIC ${helpers})
 target_link_libraries(unit PUBLIC postern_lib PkgConfig::CHECK)
+target_compile_definitions(unit PRIVATE POSTERN_FIXTURES="${PROJECT_SOURCE_DIR}/test/fixtures")
 
 # The library of the highest room that SOURCE includes. Linking no more than that lets a test be
 # built while the rooms above are being changed.

@@ -1,8 +1,9 @@
 /* The chain across files and runs, and what verifying it finds. */
-#include <stdlib.h>
+#include <inttypes.h>
+#include <openssl/sha.h>
 #include <unistd.h>
 
-#include "lib/file.h"
+#include "lib/encoding.h"
 #include "lib/jw.h"
 #include "proxy/audit/lookup.h"
 #include "proxy/audit/reader.h"
@@ -30,23 +31,86 @@ static void assert_problem(struct rig *rig, const char *words)
     ck_assert_msg(strstr(text, words) != NULL, "the problem is: %s", text);
 }
 
+/* Follows the links as the format describes them, without the verifier. Returns the last `seq`. */
+static int64_t follow_links(struct rig *rig, int64_t file_count)
+{
+    unsigned char hash[SHA256_DIGEST_LENGTH] = {0};
+    int64_t seq = 0;
+    for (int i = 0; i < file_count; i++) {
+        ck_assert_str_eq(rig_file(rig, i),
+                         rig_path(rig, arena_printf(rig->arena, "%016" PRId64 ".jsonl", seq + 1)));
+        for (struct span rest = rig_read(rig, rig_file(rig, i)); rest.len > 0;) {
+            struct span line = span_cut(&rest, '\n');
+            json_t *record = json_loadb(line.ptr, line.len, JSON_REJECT_DUPLICATES, NULL);
+            char prev[2 * sizeof hash + 1] = "";
+            hex_write(prev, hash, sizeof hash);
+            ck_assert_str_eq(text_at(record, "prev"), prev);
+            ck_assert_int_eq(number_at(record, "seq"), ++seq);
+            json_decref(record);
+            SHA256((const unsigned char *)line.ptr, line.len, hash);
+        }
+    }
+    return seq;
+}
+
+TEST(any_traffic_over_any_runs_and_files_is_one_chain)
+{
+    struct rig rig;
+    rig_init(&rig);
+    size_t exchanges = 0;
+    for (int run = 0; run < 6; run++) {
+        rig.options.rotate = KIB << unit_random_below(8);
+        rig_start(&rig);
+        for (size_t left = unit_random_below(20); left > 0; left--, exchanges++) {
+            struct span up = rig_noise(&rig, unit_random_below(2 * AUDIT_INLINE_MAX));
+            struct span down = rig_noise(&rig, unit_random_below(2 * AUDIT_INLINE_MAX));
+            rig_exchange(&rig, URL, up, down);
+        }
+        ck_assert(rig_stop(&rig));
+    }
+    const struct log_report *report = rig_verify(&rig);
+    ck_assert(report->problem_count == 0 && report->is_closed);
+    ck_assert_int_eq(follow_links(&rig, report->files), report->records);
+    ck_assert_uint_eq(json_array_size(rig_records(&rig, "request")), exchanges);
+    ck_assert_uint_eq(json_array_size(rig_records(&rig, "response")), exchanges);
+    rig_free(&rig);
+}
+
 TEST(a_change_to_any_byte_is_found)
 {
     struct rig rig;
     write_small_log(&rig);
     size_t file_count = (size_t)rig.report.files;
     for (int round = 0; round < 300; round++) {
-        const char *path = rig_file(&rig, (int)unit_random_below(file_count));
+        size_t file = unit_random_below(file_count);
+        const char *path = rig_file(&rig, (int)file);
         struct span original = rig_read(&rig, path);
         char *changed = arena_text(rig.arena, original);
         size_t at = unit_random_below(original.len);
         changed[at] = (char)(changed[at] ^ 1 << unit_random_below(8));
         rig_write(path, (struct span){changed, original.len});
         /* Harm to the last line can only make the log look as if its end were missing. */
+        bool is_in_last_line =
+            file == file_count - 1 &&
+            !span_has(span_skip(span_take(original, original.len - 1), at), '\n');
         const struct log_report *report = rig_verify(&rig);
-        ck_assert_msg(report->problem_count > 0 || !report->is_closed, "%s at %zu", path, at);
+        ck_assert_msg(report->problem_count > 0 || (is_in_last_line && !report->is_closed),
+                      "%s at %zu", path, at);
         rig_write(path, original);
     }
+    rig_free(&rig);
+}
+
+TEST(a_signature_in_upper_case_is_wrong)
+{
+    struct rig rig;
+    write_small_log(&rig);
+    struct span original = rig_read(&rig, rig_file(&rig, -1));
+    char *text = arena_text(rig.arena, original);
+    char *letter = strpbrk(strrchr(text, ':'), "abcdef");
+    *letter = (char)(*letter - 'a' + 'A');
+    rig_write(rig_file(&rig, -1), span_of(text));
+    assert_problem(&rig, "signature is wrong");
     rig_free(&rig);
 }
 
@@ -191,19 +255,10 @@ TEST(a_log_outlives_its_signing_key)
     rig_free(&rig);
 }
 
-static void copy_sample(struct rig *rig)
-{
-    char *here = file_parent(__FILE__);
-    char *sample = file_join(here, "../fixtures/audit-v1");
-    rig_init_as_copy(rig, sample);
-    free(sample);
-    free(here);
-}
-
 TEST(the_sample_of_version_1_verifies_and_is_read)
 {
     struct rig rig;
-    copy_sample(&rig);
+    rig_init_as_copy(&rig, unit_fixture("audit-v1"));
     ck_assert(rig_verify(&rig)->problem_count == 0 && rig.report.files == 2 &&
               rig.report.blobs == 1);
 
@@ -222,7 +277,7 @@ TEST(the_sample_of_version_1_verifies_and_is_read)
 TEST(a_start_continues_the_sample_of_version_1)
 {
     struct rig rig;
-    copy_sample(&rig);
+    rig_init_as_copy(&rig, unit_fixture("audit-v1"));
     size_t responses = json_array_size(rig_records(&rig, "response"));
     rig_start(&rig);
     ck_assert(rig_stop(&rig));

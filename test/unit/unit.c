@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/arena.h"
 
@@ -70,6 +71,14 @@ const char *unit_temp_dir(void)
     char *path = arena_printf(paths, "%s/XXXXXX", temp_root);
     if (mkdtemp(path) == NULL)
         fatal("cannot make %s: %m", path);
+    return path;
+}
+
+const char *unit_fixture(const char *name)
+{
+    const char *path = arena_printf(paths, "%s/%s", POSTERN_FIXTURES, name);
+    if (access(path, R_OK) != 0)
+        fatal("cannot read %s: %m", path);
     return path;
 }
 

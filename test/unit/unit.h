@@ -46,5 +46,7 @@ void unit_random_fill(void *out, size_t size);
 
 /* A new empty directory at each call. It and its path last until the run ends. */
 const char *unit_temp_dir(void);
+/* The path of a file or folder in test/fixtures, which must be there. It lasts likewise. */
+const char *unit_fixture(const char *name);
 
 #endif
