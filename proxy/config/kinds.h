@@ -5,10 +5,7 @@
 #include "proxy/config/schema.h"
 
 /* A kind that is read into `type` by read_NAME() and written by write_NAME(). */
-#define KIND(type, name)                                                 \
-    {                                                                    \
-        .size = sizeof(type), .read = read_##name, .write = write_##name \
-    }
+#define KIND(type, name) {.size = sizeof(type), .read = read_##name, .write = write_##name}
 
 /* A function of a kind; many have no use for the key. */
 #define READER(name)                                                 \

@@ -72,6 +72,8 @@ static const char *advice_for_line(struct span line)
     struct span content = span_trim(line);
     if (span_has(span_take(line, (size_t)(content.ptr - line.ptr)), '\t'))
         return "it is indented with a tab; indent with spaces";
+    if (span_starts(content, SPAN("```")))
+        return "it is a Markdown fence; remove the lines that start with ```";
     if (span_contains(line, SPAN("“")) || span_contains(line, SPAN("”")))
         return "it has a curly quote; use the plain quote \"";
     if (span_contains(line, SPAN("::")) && !span_has(line, '"'))

@@ -140,6 +140,7 @@ static bool read_rule(struct reader *reader, const struct node *node, const stru
 {
     *rule = (struct rule){
         .line = node->line,
+        .host = "",
         .methods = METHODS_ANY,
         .bodies = reader->policy->bodies,
         .rate = rate_of(UNLIMITED, SECOND),

@@ -63,10 +63,10 @@ struct key {
     .name = (name_), .kind = &(kind_), .at = offsetof(type, member)
 #define LIST(name_, kind_, type, items, count, most_)                                     \
     KEY(name_, kind_, type, items), .form = FORM_LIST, .count_at = offsetof(type, count), \
-                                    .most = (most_)
+        .most = (most_)
 #define MAP(name_, kind_, type, items, count, most_)                                     \
     KEY(name_, kind_, type, items), .form = FORM_MAP, .count_at = offsetof(type, count), \
-                                    .most = (most_)
+        .most = (most_)
 /* Keys that are grouped in the file, and whose offsets are still those of the enclosing struct. */
 #define SECTION(name_, keys_)                                         \
     .name = (name_), .kind = &(const struct kind)                     \

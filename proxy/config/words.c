@@ -132,10 +132,8 @@ static WRITER(choice)
     jw_string(out, NULL, key->kind->words[*(const unsigned *)value]);
 }
 
-#define CHOICE(words_)                                                                          \
-    {                                                                                           \
-        .size = sizeof(unsigned), .read = read_choice, .write = write_choice, .words = (words_) \
-    }
+#define CHOICE(words_) \
+    {.size = sizeof(unsigned), .read = read_choice, .write = write_choice, .words = (words_)}
 
 static const char *const bodies_words[] = {
     [AUDIT_BODIES_FULL] = "full",
