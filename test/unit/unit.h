@@ -43,6 +43,7 @@ uint64_t unit_random(void);
 /* From 0 to `limit` - 1. */
 size_t unit_random_below(size_t limit);
 void unit_random_fill(void *out, size_t size);
+#define UNIT_PICK(array) ((array)[unit_random_below(COUNT_OF(array))])
 
 /* A new empty directory at each call. It and its path last until the run ends. */
 const char *unit_temp_dir(void);
