@@ -6,6 +6,10 @@
 
 #define QUERY_TIMEOUT_MS 1500
 #define QUERY_TRIES 3
+/* How long one family's addresses wait for the other's. Some resolvers never answer for AAAA, while
+ * many machines cannot use IPv6 addresses alone. */
+#define PATIENCE_WITH_AAAA (50 * MILLISECOND)
+#define PATIENCE_WITH_A (2 * SECOND)
 #define SHORTEST_TTL SECOND
 #define LONGEST_TTL (5 * MINUTE)
 #define MOST_CACHED 16384
@@ -16,7 +20,10 @@
 struct entry {
     struct resolver *resolver;
     struct list waiters;
-    struct list cached; /* linked once it has addresses */
+    struct list cached; /* linked once both queries are over, if it has addresses */
+    struct timer patience;
+    int unanswered;
+    bool is_usable; /* it has addresses, and nobody need wait for more */
     usec expires;
     struct ip addresses[2 * RESOLVER_MOST_ADDRESSES];
     size_t count;
@@ -87,22 +94,38 @@ static void forget(struct entry *entry)
 {
     table_remove(&entry->resolver->entries, span_of(entry->name));
     list_remove(&entry->cached);
+    timer_stop(&entry->patience);
     free(entry);
 }
 
 static void keep_answer(struct entry *entry, const struct ares_addrinfo *answer)
 {
     usec ttl = LONGEST_TTL;
-    size_t of_family[2] = {0};
+    size_t most = entry->count + RESOLVER_MOST_ADDRESSES;
     for (const struct ares_addrinfo_cname *name = answer->cnames; name != NULL; name = name->next)
         ttl = MIN(ttl, name->ttl * SECOND);
     for (const struct ares_addrinfo_node *node = answer->nodes; node != NULL;
          node = node->ai_next) {
         ttl = MIN(ttl, node->ai_ttl * SECOND);
-        if (of_family[node->ai_family == AF_INET6]++ < RESOLVER_MOST_ADDRESSES)
+        if (entry->count < most)
             entry->addresses[entry->count++] = endpoint_from_sockaddr(node->ai_addr).ip;
     }
-    entry->expires = clock_now() + MAX(ttl, SHORTEST_TTL);
+    entry->expires = MIN(entry->expires, clock_now() + MAX(ttl, SHORTEST_TTL));
+}
+
+static void tell_waiters(struct entry *entry, const char *problem)
+{
+    timer_stop(&entry->patience);
+    entry->is_usable = entry->count > 0;
+    for (struct list *link; (link = list_shift(&entry->waiters)) != NULL;) {
+        struct lookup *lookup = CONTAINER_OF(link, struct lookup, link);
+        lookup->done(lookup, (struct ips){entry->addresses, entry->count}, problem);
+    }
+}
+
+static void on_out_of_patience(struct timer *timer)
+{
+    tell_waiters(CONTAINER_OF(timer, struct entry, patience), NULL);
 }
 
 static void on_answer(void *context, int status, int timeouts, struct ares_addrinfo *answer)
@@ -113,16 +136,30 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
         keep_answer(entry, answer);
         ares_freeaddrinfo(answer);
     }
-    const char *problem = ares_strerror(status != ARES_SUCCESS ? status : ARES_ENODATA);
-    for (struct list *link; (link = list_shift(&entry->waiters)) != NULL;) {
-        struct lookup *lookup = CONTAINER_OF(link, struct lookup, link);
-        lookup->done(lookup, (struct ips){entry->addresses, entry->count}, problem);
+    if (--entry->unanswered > 0) {
+        if (entry->count > 0)
+            timer_start(&entry->patience,
+                        ip_is_v4(entry->addresses[0]) ? PATIENCE_WITH_AAAA : PATIENCE_WITH_A);
+        return;
     }
+    tell_waiters(entry, ares_strerror(status != ARES_SUCCESS ? status : ARES_ENODATA));
     entry->resolver->in_flight--;
     if (entry->count > 0)
         list_append(&entry->resolver->cached, &entry->cached);
     else
         forget(entry);
+}
+
+static void send_query(struct entry *entry, int family)
+{
+    char rooted[HOST_MAX + 2]; /* the final dot keeps search domains away */
+    snprintf(rooted, sizeof rooted, "%s.", entry->name);
+    struct ares_addrinfo_hints hints = {
+        .ai_flags = ARES_AI_NOSORT, /* sorting would connect a socket to each address */
+        .ai_family = family,
+        .ai_socktype = SOCK_STREAM,
+    };
+    ares_getaddrinfo(entry->resolver->channel, rooted, NULL, &hints, on_answer, entry);
 }
 
 static void ask(struct resolver *r, const struct host *host, struct lookup *lookup)
@@ -133,19 +170,15 @@ static void ask(struct resolver *r, const struct host *host, struct lookup *look
     struct entry *entry = mem_zalloc(1, sizeof *entry + size);
     entry->resolver = r;
     memcpy(entry->name, host->name, size);
+    entry->unanswered = 2;
+    entry->expires = UNLIMITED;
+    timer_init(&entry->patience, r->loop, on_out_of_patience);
     list_init(&entry->waiters);
     list_append(&entry->waiters, &lookup->link);
     table_put(&r->entries, span_of(entry->name), entry);
     r->in_flight++;
-
-    char rooted[HOST_MAX + 2]; /* the final dot keeps search domains away */
-    snprintf(rooted, sizeof rooted, "%s.", host->name);
-    struct ares_addrinfo_hints hints = {
-        .ai_flags = ARES_AI_NOSORT, /* sorting would connect a socket to each address */
-        .ai_family = AF_UNSPEC,
-        .ai_socktype = SOCK_STREAM,
-    };
-    ares_getaddrinfo(r->channel, rooted, NULL, &hints, on_answer, entry);
+    send_query(entry, AF_INET);
+    send_query(entry, AF_INET6);
     schedule_timeouts(r);
 }
 
@@ -167,7 +200,7 @@ void resolver_look_up(struct resolver *r, const struct host *host, struct lookup
         return;
     }
     struct entry *entry = find_unexpired(r, host);
-    if (entry != NULL && list_is_linked(&entry->cached))
+    if (entry != NULL && entry->is_usable)
         lookup->done(lookup, (struct ips){entry->addresses, entry->count}, NULL);
     else if (entry != NULL)
         list_append(&entry->waiters, &lookup->link);

@@ -263,7 +263,7 @@ static bool forward_response_head(struct exchange *x, const struct http_head *he
                             "too many interim responses");
     struct http_head edited = *head;
     edited.fields = headers_for_client(&head->fields, head->arena);
-    edited.ends_connection = x->gate->is_draining;
+    edited.ends_connection = false; /* that was about the origin's connection */
     if (!spend_download(x, http_head_size(&edited), MAX(head->body_length, 0)))
         return false;
     channel_send_head(x->client, &edited);

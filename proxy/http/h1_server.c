@@ -7,12 +7,13 @@
 
 struct h1_server {
     struct channel channel;
+    struct http_served served;
     struct stream *stream;
     const struct http_service *service;
     void *owner;
     struct h1_reader reader;
     struct timer timer; /* runs while no request is being served */
-    bool is_first;
+    bool is_first, is_last;
     /* The request being served, if `request` is set. */
     const struct http_head *request;
     enum h1_framing framing;
@@ -27,6 +28,7 @@ static struct h1_server *server_of(const struct channel *channel)
 static struct stream *dissolve(struct h1_server *s)
 {
     struct stream *stream = s->stream;
+    list_remove(&s->served.link);
     timer_stop(&s->timer);
     h1_reader_free(&s->reader);
     free(s);
@@ -138,7 +140,8 @@ static enum h1_framing choose_framing(const struct h1_server *s, const struct ht
 
 static bool can_keep_alive(const struct h1_server *s, const struct http_head *head)
 {
-    if (head->ends_connection || s->request->ends_connection || s->framing == H1_BY_CLOSING)
+    if (head->ends_connection || s->request->ends_connection || s->is_last ||
+        s->framing == H1_BY_CLOSING)
         return false;
     /* Bytes behind a refused CONNECT were meant for the tunnel, and must not become a request. */
     if (is_connect(s) && stream_has_unread(s->stream))
@@ -218,7 +221,7 @@ static void h1_release(struct channel *channel)
 {
     struct h1_server *s = server_of(channel);
     bool is_clean = s->response_ended && s->reader.state == H1_ENDED && h1_backlog(channel) == 0;
-    if (s->keeps_alive && is_clean) {
+    if (s->keeps_alive && is_clean && !s->is_last) {
         s->is_first = false;
         await_request(s, s->service->keepalive_timeout);
         return;
@@ -232,7 +235,15 @@ static struct stream *h1_detach(struct channel *channel)
     return dissolve(server_of(channel));
 }
 
-static struct h1_server *new_server(struct stream *stream, const struct http_service *service,
+static void h1_wind_down(struct http_served *served)
+{
+    struct h1_server *s = CONTAINER_OF(served, struct h1_server, served);
+    s->is_last = true;
+    if (s->reader.state == H1_WAITING)
+        stream_close(dissolve(s), STREAM_CLOSE_FLUSH);
+}
+
+static struct h1_server *new_server(struct stream *stream, struct http_service *service,
                                     void *owner)
 {
     static const struct channel_ops ops = {
@@ -259,6 +270,8 @@ static struct h1_server *new_server(struct stream *stream, const struct http_ser
     s->service = service;
     s->owner = owner;
     s->is_first = true;
+    s->served.wind_down = h1_wind_down;
+    list_append(&service->served, &s->served.link);
     timer_init(&s->timer, stream_loop(stream), on_timeout);
     h1_reader_init(&s->reader, &service->limits, &reader_events, s);
     stream_attach(stream, &stream_events, s);
@@ -266,12 +279,12 @@ static struct h1_server *new_server(struct stream *stream, const struct http_ser
     return s;
 }
 
-void h1_serve(struct stream *stream, const struct http_service *service, void *owner)
+void h1_serve(struct stream *stream, struct http_service *service, void *owner)
 {
     new_server(stream, service, owner);
 }
 
-void h1_turn_away(struct stream *stream, const struct http_service *service, void *owner)
+void h1_turn_away(struct stream *stream, struct http_service *service, void *owner)
 {
     struct h1_server *s = new_server(stream, service, owner);
     h1_reader_fail(&s->reader, FAULT_NO_ROOM, "postern is at limits.connections");

@@ -21,6 +21,7 @@ void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls)
         .keepalive_timeout = gate->config->timeouts.keepalive,
         .request = on_request,
     };
+    list_init(&ingress->service.served);
     list_init(&ingress->clients);
 }
 

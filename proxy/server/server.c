@@ -202,7 +202,8 @@ enum server_result server_run(const struct config *config, struct error *error)
 {
     struct server s = {.config = config, .signals = -1, .state_lock = -1};
     enum server_result result = SERVER_NOT_STARTED;
-    if (prepare_process(&s, error) && bind_listeners(&s, error) && load_tls(&s, error) &&
+    /* The CA comes before the ports: scripts take an open port to mean that they can read it. */
+    if (prepare_process(&s, error) && load_tls(&s, error) && bind_listeners(&s, error) &&
         load_hosts(&s, error) && count_descriptors(&s, error) && open_log(&s, error) &&
         start_workers(&s, error)) {
         serve(&s);

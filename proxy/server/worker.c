@@ -138,6 +138,7 @@ static void on_stop_order(struct task *task)
     struct stop_order *order = CONTAINER_OF(task, struct stop_order, task);
     struct worker *worker = order->worker;
     gate_drain(&worker->gate);
+    http_service_wind_down(&worker->ingress.service);
     if (!gate_is_idle(&worker->gate))
         timer_start(&worker->patience, order->patience);
     free(order);

@@ -6,7 +6,7 @@ import pytest
 
 from kit import HOST, KIB, MIB
 from kit.message import CHUNKED, chunk, last_chunk
-from kit.traffic import download, in_background, in_parallel, noise, pour
+from kit.traffic import download, in_background, in_parallel, noise, pour, pour
 from kit.wire import Cut
 
 BUDGET = MIB
@@ -58,8 +58,12 @@ def test_download_budget_holds_across_workers(proxy, origin, scheme):
         except Cut:
             return None
 
+    def download_of_unstated_length(request):
+        request.wire.send(b"HTTP/1.1 200 OK\r\n\r\n")
+        pour(request.wire, 2 * MIB)
+
     proxy.start({"limits": {"download": BUDGET}}, workers=4, sessions=TWO_SESSIONS)
-    origin.default = download(2 * MIB)
+    origin.default = download_of_unstated_length
     begun = [response for response in in_parallel(8, fetch) if response and response.status == 200]
     assert not any(response.whole for response in begun)
     assert sum(len(response.body) for response in begun) <= BUDGET
