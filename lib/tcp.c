@@ -12,6 +12,8 @@
 /* This much is worth a system call of its own, so it does not wait for the end of the turn. */
 #define SEND_AT_ONCE (48 * KIB)
 #define BULK_WRITE (16 * KIB)
+/* Left alone the kernel would take megabytes, and a slow reader would seem to be a silent one. */
+#define MOST_UNSENT (128 * KIB)
 #define LISTEN_BACKLOG 16384
 
 struct tcp {
@@ -74,7 +76,7 @@ static size_t send_some(struct tcp *t, struct span bytes)
     ssize_t sent = send(t->fd, bytes.ptr, bytes.len, MSG_NOSIGNAL);
     if (sent < 0 && !would_block()) {
         /* The kernel reports a reset once. Having told us here, it will tell recv() "finished". */
-        t->was_reset = errno != EPIPE;
+        t->was_reset |= errno != EPIPE;
         stream_report_unwritable(&t->stream);
         return bytes.len;
     }
@@ -127,13 +129,30 @@ static void receive(struct tcp *t)
     }
 }
 
-static bool check_for_error(struct tcp *t)
+static int take_error(struct tcp *t)
 {
     int error = 0;
     getsockopt(t->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    return error;
+}
+
+static void finish_connecting(struct tcp *t)
+{
+    int error = take_error(t);
+    t->connecting = false;
     if (error != 0)
         break_with(t, error);
-    return error != 0;
+    else
+        stream_report_ready(&t->stream);
+}
+
+/* What arrived before the reset can still be read. */
+static void check_for_reset(struct tcp *t)
+{
+    if (take_error(t) == 0)
+        return;
+    t->was_reset = true;
+    stream_report_unwritable(&t->stream);
 }
 
 static bool wants_input(const struct tcp *t)
@@ -146,9 +165,7 @@ static void on_event(evutil_socket_t fd, short what, void *context)
     (void)fd;
     struct tcp *t = context;
     if (t->connecting) {
-        t->connecting = false;
-        if (!check_for_error(t))
-            stream_report_ready(&t->stream);
+        finish_connecting(t);
         stream_wake(&t->stream);
         return;
     }
@@ -156,8 +173,8 @@ static void on_event(evutil_socket_t fd, short what, void *context)
         t->blocked = false;
     if ((what & EV_READ) && wants_input(t))
         receive(t);
-    else if ((what & EV_READ) && t->stream.end != STREAM_OPEN)
-        check_for_error(t);
+    else if (what & EV_READ)
+        check_for_reset(t);
     if ((what & EV_WRITE) || t->stream.closed || !wants_input(t))
         stream_wake(&t->stream);
 }
@@ -169,10 +186,8 @@ static short events_wanted(const struct tcp *t)
     short write = t->blocked && !t->stream.unwritable ? EV_WRITE : 0;
     if (wants_input(t))
         return (short)(write | EV_READ);
-    /* A finished socket is always readable, so only an edge can tell of a later reset. */
-    if (t->stream.end != STREAM_OPEN && !t->stream.unwritable)
-        return (short)(write | EV_READ | EV_ET);
-    return write;
+    /* A socket that is finished or left unread stays readable; only an edge can tell of a reset. */
+    return t->stream.unwritable ? 0 : (short)(write | EV_READ | EV_ET);
 }
 
 static void watch(struct tcp *t)
@@ -283,12 +298,14 @@ struct stream *tcp_stream_new(struct loop *loop, int fd)
     return &t->stream;
 }
 
-/* Sockets that a listener accepts inherit its TCP_NODELAY. */
+/* Sockets that a listener accepts inherit its options. */
 static int open_socket(int family)
 {
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0)
-        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (fd < 0)
+        return -1;
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MOST_UNSENT);
     return fd;
 }
 

@@ -36,6 +36,11 @@ int64_t audit_account_left(const struct audit_account *account)
     return MAX(left, 0);
 }
 
+bool audit_account_is_exhausted(const struct audit_account *account)
+{
+    return account->left < -AUDIT_OVERDRAFT;
+}
+
 struct span account_fields(const struct audit_account *account)
 {
     return account != NULL ? buf_peek(&account->fields) : SPAN("");

@@ -15,12 +15,18 @@ static bool needs_blob(const struct body *body)
     return body->kept > AUDIT_INLINE_MAX;
 }
 
+void body_spool(struct body *body, struct spool_owner *owner)
+{
+    if (body->spool != NULL)
+        return;
+    body->spool = spool_new(owner, body->side);
+    spool_append(body->spool, span_take(buf_peek(&body->start), (size_t)body->kept));
+}
+
 static void add_to_spool(struct body *body, struct spool_owner *owner, struct span kept)
 {
-    if (body->spool == NULL && (body->side == SIDE_REQUEST || needs_blob(body))) {
-        body->spool = spool_new(owner, body->side);
-        spool_append(body->spool, buf_peek(&body->start));
-    }
+    if (body->side == SIDE_REQUEST || needs_blob(body))
+        body_spool(body, owner);
     if (body->spool != NULL)
         spool_append(body->spool, kept);
 }

@@ -18,7 +18,7 @@ struct body {
     struct digest *digest; /* once it is not short */
     struct sha256 hash;    /* once it has ended */
     struct sha256 kept_hash;
-    struct spool *spool; /* for a request from its first byte; for a response, once it is long */
+    struct spool *spool; /* for a request from its first byte; for a response, once long or slow */
 };
 
 /* Discards the spool, so call it only when the body's record is written. */
@@ -26,6 +26,8 @@ void body_free(struct body *body);
 
 /* `keep` is how many of the bytes to keep; it must be 0 once any were not. */
 void body_add(struct body *body, struct spool_owner *owner, struct span bytes, size_t keep);
+/* Puts in a spool what is kept in memory alone, so that a crash does not lose it. */
+void body_spool(struct body *body, struct spool_owner *owner);
 /* No more will be added. */
 void body_end(struct body *body, struct digest *digest);
 /* After body_end(): whether it can be described. If not, the owner's `progress` will run. */

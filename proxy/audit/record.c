@@ -59,8 +59,10 @@ void record_body(struct buf *out, const char *key, const struct body_record *bod
 
 void record_target(struct buf *out, struct redactor *redactor, const struct request_record *request)
 {
-    if (request->method.len > 0)
-        jw_bytes(out, "method", request->method);
+    /* Then the line was something else, perhaps a field with a credential in it. */
+    if (!http_is_token(request->method))
+        return;
+    jw_bytes(out, "method", request->method);
     if (request->url != NULL)
         jw_bytes(out, "url", redact_url(redactor, request->url));
     else if (request->target.len > 0)

@@ -233,6 +233,20 @@ static struct span put_authority(struct redactor *redactor, struct span authorit
     return span_skip(authority, at != NULL ? user_size + 1 : 0);
 }
 
+/* A password with a slash in it looks like a port that is not a number. */
+static struct span cut_authority(struct span *text)
+{
+    struct span whole = *text;
+    struct span authority = cut_before(text, "/");
+    struct url url;
+    const char *at = text->len > 0 ? memrchr(text->ptr, '@', text->len) : NULL;
+    if (at == NULL || !span_has(authority, ':') || url_parse_authority(authority, 1, &url) == NULL)
+        return authority;
+    *text = span_skip(whole, (size_t)(at - whole.ptr));
+    cut_before(text, "/");
+    return span_take(whole, whole.len - text->len);
+}
+
 struct span redact_reference(struct redactor *redactor, struct span text, const char *host)
 {
     buf_clear(&redactor->text);
@@ -242,7 +256,7 @@ struct span redact_reference(struct redactor *redactor, struct span text, const 
         put_authority(redactor, authority); /* that was the scheme */
         buf_append(&redactor->text, SPAN("//"));
         path = span_skip(path, 2);
-        authority = cut_before(&path, "/");
+        authority = cut_authority(&path);
     }
     struct url named;
     if (authority.len > 0) {

@@ -26,7 +26,9 @@ struct trail {
     struct lane_waiter waiter;
 
     struct trail_record request, response;
+    int64_t notes_made, notes_written;
     struct buf subject;
+    size_t identity_size; /* of the subject's start, which names the request and its session */
     struct open_request open;
     bool opens;
     struct buf ending; /* the response's fields, while its record is STORING */
@@ -34,6 +36,12 @@ struct trail {
     struct body request_body, response_body;
     bool describes_request_body, describes_response_body; /* in the response's record */
     bool request_is_whole, response_is_whole;
+    struct task spool_response; /* most responses end first, and never need a file */
+};
+
+struct note {
+    struct receipt receipt;
+    struct trail *trail;
 };
 
 static void tell_owner(struct trail *trail)
@@ -46,7 +54,8 @@ static void tell_owner(struct trail *trail)
 static void free_if_done(struct trail *trail)
 {
     if (trail->changed != NULL || trail->request.progress == HANDED_OVER ||
-        trail->response.progress == STORING || trail->response.progress == HANDED_OVER)
+        trail->response.progress == STORING || trail->response.progress == HANDED_OVER ||
+        trail->notes_written < trail->notes_made)
         return;
     task_cancel(&trail->owner.progress);
     body_free(&trail->request_body);
@@ -103,9 +112,9 @@ static void write_subject(struct trail *trail, const struct request_record *requ
     jw_string(subject, "id", trail->owner.id);
     if (session.len > 0)
         jw_raw(subject, NULL, session);
-    size_t identity_size = buf_len(subject);
+    trail->identity_size = buf_len(subject);
     record_target(subject, trail->owner.port->redactor, request);
-    trail->open = open_request_of(buf_peek(subject), identity_size);
+    trail->open = open_request_of(buf_peek(subject), trail->identity_size);
 }
 
 static bool takes_body(const struct request_record *request)
@@ -209,6 +218,57 @@ static void record_ending(struct trail *trail, const struct response_record *res
     }
 }
 
+/* Notes */
+
+static void on_note_written(struct receipt *receipt)
+{
+    struct note *note = CONTAINER_OF(receipt, struct note, receipt);
+    struct trail *trail = note->trail;
+    lane_relieve(trail->owner.lane, receipt->size, trail->owner.port->loop);
+    free(note);
+    trail->notes_written++;
+    tell_owner(trail);
+    free_if_done(trail);
+}
+
+static struct buf *begin_note(struct trail *trail, const char *event)
+{
+    assert(trail->opens);
+    struct buf *out = audit_event_begin(trail->owner.port, event);
+    jw_raw(out, NULL, span_take(buf_peek(&trail->subject), trail->identity_size));
+    return out;
+}
+
+static int64_t end_note(struct trail *trail)
+{
+    struct note *note = mem_alloc(sizeof *note);
+    *note = (struct note){.receipt.written = on_note_written, .trail = trail};
+    port_end_record(trail->owner.port, (struct entry){0}, &note->receipt, true);
+    trail->owner.lane->backlog += note->receipt.size;
+    account_charge(trail->owner.lane->account, note->receipt.size);
+    return ++trail->notes_made;
+}
+
+int64_t trail_note_trailers(struct trail *trail, const struct http_fields *request_trailers)
+{
+    struct buf *out = begin_note(trail, "trailers");
+    redact_fields(trail->owner.port->redactor, out, "request_trailers", request_trailers, NULL);
+    return end_note(trail);
+}
+
+int64_t trail_note_interim(struct trail *trail, const struct http_head *response)
+{
+    struct buf *out = begin_note(trail, "interim");
+    jw_number(out, "status", response->status);
+    redact_fields(trail->owner.port->redactor, out, "headers", &response->fields, NULL);
+    return end_note(trail);
+}
+
+int64_t trail_notes_written(const struct trail *trail)
+{
+    return trail->notes_written;
+}
+
 /* Bodies */
 
 bool trail_add_request_body(struct trail *trail, struct span bytes)
@@ -234,9 +294,17 @@ void trail_add_response_body(struct trail *trail, struct span bytes)
         keep = account_take(trail->owner.lane->account, 1, MIN((int64_t)bytes.len, room));
     }
     body_add(body, &trail->owner, bytes, (size_t)keep);
+    if (keep > 0 && body->spool == NULL)
+        port_run_later(trail->owner.port, &trail->spool_response);
 }
 
-/* The four questions */
+static void on_slow_response(struct task *task)
+{
+    struct trail *trail = CONTAINER_OF(task, struct trail, spool_response);
+    body_spool(&trail->response_body, &trail->owner);
+}
+
+/* What may leave */
 
 bool trail_head_may_leave(const struct trail *trail)
 {
@@ -274,7 +342,8 @@ bool trail_has_failed(const struct trail *trail)
     if (upload != NULL && spool_is_lost(upload))
         return true;
     bool waits = trail->request.progress == HANDED_OVER || list_is_linked(&trail->waiter.link) ||
-                 is_behind(&trail->request_body) || is_behind(&trail->response_body);
+                 trail->notes_written < trail->notes_made || is_behind(&trail->request_body) ||
+                 is_behind(&trail->response_body);
     return waits && !audit_is_available(trail->owner.port);
 }
 
@@ -300,6 +369,7 @@ struct trail *trail_new(struct audit_port *port, struct audit_account *account,
         .waiter.wake = changed,
         .request.receipt.written = on_request_written,
         .response.receipt.written = on_response_written,
+        .spool_response.run = on_slow_response,
         .request_body.side = SIDE_REQUEST,
         .response_body.side = SIDE_RESPONSE,
     };
@@ -317,6 +387,7 @@ void trail_finish(struct trail *trail, const struct response_record *response)
 {
     assert((response != NULL) == trail->opens);
     trail->changed = NULL;
+    task_cancel(&trail->spool_response);
     list_remove(&trail->watcher.link);
     list_remove(&trail->waiter.link);
     if (response != NULL)

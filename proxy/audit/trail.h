@@ -22,6 +22,9 @@ struct audit_account *audit_account_new(const char *session, const char *session
 void audit_account_release(struct audit_account *account);
 /* What is left of the budget, which records and stored bodies spend. */
 int64_t audit_account_left(const struct audit_account *account);
+/* Records are still written once the budget is spent, and may overdraw it by this much. */
+#define AUDIT_OVERDRAFT MIB
+bool audit_account_is_exhausted(const struct audit_account *account);
 
 struct request_record {
     const char *client; /* IP:PORT */
@@ -90,7 +93,7 @@ struct response_record {
 struct trail;
 
 /* `account` is NULL for a client with no session. `changed` is deferred on the port's loop when
- * the answer to one of the four questions below may have changed. */
+ * the answer to one of the questions below may have changed. */
 struct trail *trail_new(struct audit_port *port, struct audit_account *account,
                         struct task *changed);
 /* Unique across nodes and restarts; at most 47 characters of [0-9a-z-]. */
@@ -103,6 +106,12 @@ void trail_record_request(struct trail *trail, const struct request_record *requ
 MUST_USE bool trail_add_request_body(struct trail *trail, struct span bytes);
 /* Past `max_response` or the account's budget the bytes are only hashed. */
 void trail_add_response_body(struct trail *trail, struct span bytes);
+
+/* A note is a further record of a request that is open. Each of these returns the note's number,
+ * which trail_notes_written() reaches once what it describes may pass. */
+int64_t trail_note_trailers(struct trail *trail, const struct http_fields *request_trailers);
+int64_t trail_note_interim(struct trail *trail, const struct http_head *response);
+int64_t trail_notes_written(const struct trail *trail);
 
 /* Whether the request's record is in the file, so that its head may leave. */
 bool trail_head_may_leave(const struct trail *trail);

@@ -8,7 +8,7 @@ struct egress *egress_new(struct loop *loop, const struct egress_setup *setup, s
     struct egress *egress = mem_zalloc(1, sizeof *egress);
     egress->loop = loop;
     egress->setup = setup;
-    egress->pool = pool_new(loop, config->limits.http, config->timeouts.pool);
+    egress->pool = pool_new(loop, config->limits.http, config->timeouts.pool, setup->most_idle);
     egress->resolver = resolver_new(loop, setup->hosts, config->upstream.dns, error);
     if (egress->resolver != NULL && machine_init(&egress->machine, setup->listeners, error))
         return egress;

@@ -15,6 +15,7 @@ struct egress_setup {
     struct endpoints listeners; /* as bound */
     struct tls *tls;
     struct census *census;
+    size_t most_idle; /* connections in each worker's pool */
 };
 
 struct egress;

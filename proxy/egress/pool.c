@@ -4,7 +4,6 @@
 
 #include "proxy/http/h1_client.h"
 
-#define MOST_IDLE 4096
 #define MOST_IDLE_FOR_A_ROUTE 256
 
 /* The members have no padding between them, so their bytes can be the table's key. */
@@ -36,7 +35,7 @@ struct pool {
     usec idle_timeout;
     struct table routes;
     struct list idle; /* oldest first */
-    size_t idle_count;
+    size_t idle_count, most_idle;
     struct timer sweep;
 };
 
@@ -88,7 +87,7 @@ static void on_idle(void *owner)
     pool->idle_count++;
     if (++route->idle_count > MOST_IDLE_FOR_A_ROUTE)
         http_connection_close(CONTAINER_OF(route->idle.next, struct pooled, in_route)->connection);
-    else if (pool->idle_count > MOST_IDLE)
+    else if (pool->idle_count > pool->most_idle)
         http_connection_close(CONTAINER_OF(pool->idle.next, struct pooled, in_pool)->connection);
     if (!timer_is_running(&pool->sweep))
         timer_start(&pool->sweep, pool->idle_timeout);
@@ -109,10 +108,12 @@ static void on_sweep(struct timer *timer)
     }
 }
 
-struct pool *pool_new(struct loop *loop, struct http_limits limits, usec idle_timeout)
+struct pool *pool_new(struct loop *loop, struct http_limits limits, usec idle_timeout,
+                      size_t most_idle)
 {
     struct pool *pool = mem_zalloc(1, sizeof *pool);
     pool->limits = limits;
+    pool->most_idle = most_idle;
     pool->idle_timeout = idle_timeout;
     list_init(&pool->idle);
     timer_init(&pool->sweep, loop, on_sweep);

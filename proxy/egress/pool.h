@@ -8,7 +8,8 @@
 
 struct pool;
 
-struct pool *pool_new(struct loop *loop, struct http_limits limits, usec idle_timeout);
+struct pool *pool_new(struct loop *loop, struct http_limits limits, usec idle_timeout,
+                      size_t most_idle);
 /* Every connection is idle by then. */
 void pool_free(struct pool *pool);
 

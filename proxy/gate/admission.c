@@ -30,7 +30,9 @@ static bool pays_for_connects(struct exchange *x)
 
 static bool has_body(const struct exchange *x)
 {
-    return x->upload.has_ended ? buf_len(&x->upload.waiting) > 0 : x->request->body_length != 0;
+    const struct upload *upload = &x->upload;
+    return upload->has_ended ? buf_len(&upload->waiting) > 0 || upload->trailers.count > 0
+                             : x->request->body_length != 0;
 }
 
 static bool policy_allows(struct exchange *x)
@@ -58,6 +60,12 @@ static bool gate_is_open(struct exchange *x)
     if (x->gate->is_draining)
         return exchange_refuse(x, REASON_PROXY_SUSPENDED, "postern is shutting down");
     return audit_is_available(x->gate->audit) || exchange_refuse(x, REASON_AUDIT_UNAVAILABLE, NULL);
+}
+
+static bool may_be_recorded(struct exchange *x)
+{
+    return !audit_account_is_exhausted(x->session->account) ||
+           exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
 }
 
 /* The Host that the origin gets. A client that spelled out the default port may have signed it. */
@@ -121,7 +129,7 @@ static bool gets_turn(struct exchange *x)
 static bool passes_checks(struct exchange *x)
 {
     if (!is_readable(x) || !has_session(x) || !has_seat(x) || !pays_for_connects(x) ||
-        !policy_allows(x) || !gate_is_open(x))
+        !policy_allows(x) || !gate_is_open(x) || !may_be_recorded(x))
         return false;
     if (x->is_connect && exchange_mode(x) == MODE_INSPECT)
         return true; /* nothing leaves for it, and each request inside comes through here */

@@ -8,7 +8,8 @@ bool caller_enter(struct caller *caller)
     static _Atomic int64_t connections_so_far;
     caller->number = ++connections_so_far;
     caller->address_text = endpoint_text(caller->address);
-    return census_enter(caller->gate->census, caller->address.ip, &caller->seat);
+    struct session *resident = directory_at_source(caller->gate->directory, caller->address.ip);
+    return census_enter(caller->gate->census, caller->address.ip, resident, &caller->seat);
 }
 
 void caller_leave(struct caller *caller)
@@ -27,7 +28,7 @@ void caller_handshake_failed(struct caller *caller, enum reason reason, const ch
     if (tunnel->has_counted_denial && tunnel->denial_excess > 0)
         return;
     bool is_excess = !tunnel->has_counted_denial && count_refusal(caller, tunnel->session) > 0;
-    if (is_excess || !audit_is_available(audit)) {
+    if (is_excess || !log_has_room_for(caller->gate, tunnel->session)) {
         suppress_refusal(caller, tunnel->session, reason);
         return;
     }

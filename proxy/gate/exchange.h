@@ -35,6 +35,7 @@ struct upload {
     struct buf waiting;
     int64_t forwarded; /* bytes that went before `waiting` */
     struct http_fields trailers;
+    int64_t trailers_note;
     bool was_cut; /* bytes arrived that were not taken */
     bool has_ended, end_is_sent;
 };
@@ -70,7 +71,7 @@ struct exchange {
     int interim_count;
     struct http_head *response;
     struct http_fields response_trailers;
-    bool response_has_ended;
+    bool answer_followed_request, response_has_ended;
     int status; /* that the client was given; 0 until then */
 
     usec began;

@@ -2,6 +2,9 @@
 #include "proxy/gate/exchange.h"
 #include "proxy/gate/suppression.h"
 
+#define MOST_OF_A_STRANGERS_URL KIB
+#define MOST_OF_A_STRANGERS_FIELDS (2 * KIB)
+
 static struct request_record describe_request(const struct exchange *x)
 {
     return (struct request_record){
@@ -32,15 +35,31 @@ void record_allowed(struct exchange *x)
     trail_record_request(x->trail, &record);
 }
 
+/* A stranger has no budget, so what each of its requests adds to the log must be small. */
+static void abridge(struct request_record *record, struct url *url, struct http_fields *headers)
+{
+    record->target = span_take(record->target, MOST_OF_A_STRANGERS_URL);
+    url->path = span_take(url->path, MOST_OF_A_STRANGERS_URL);
+    url->query = span_take(url->query, MOST_OF_A_STRANGERS_URL - url->path.len);
+    record->url = record->url != NULL ? url : NULL;
+    int64_t size = http_fields_size(headers);
+    while (size > MOST_OF_A_STRANGERS_FIELDS)
+        size -= http_fields_size(&(struct http_fields){&headers->items[--headers->count], 1});
+    record->headers = headers;
+}
+
 static void write_denial(struct exchange *x)
 {
     struct request_record record = describe_request(x);
+    struct url url = x->url;
+    struct http_fields headers = x->request->fields;
+    if (x->session == NULL)
+        abridge(&record, &url, &headers);
     record.denied = true;
     record.reason = x->ending.reason;
     record.detail = x->ending.detail;
     record.status = x->ending.status != 0 ? x->ending.status : reason_info(record.reason)->status;
     record.mode = is_refused_inside(x) ? rule_mode_name(MODE_INSPECT) : NULL;
-    /* A stranger has no budget to bound what it stores. */
     bool may_store = x->session != NULL && audit_account_left(x->session->account) >=
                                                MIN((int64_t)record.body.len, AUDIT_INLINE_MAX);
     if (!may_store && record.body.len > 0 && record.bodies == AUDIT_BODIES_FULL)
@@ -55,7 +74,7 @@ int64_t record_denied(struct exchange *x)
     int64_t excess = was_counted ? tunnel->denial_excess : count_refusal(x->caller, x->session);
     tunnel->has_counted_denial = is_refused_inside(x);
     tunnel->denial_excess = excess;
-    if (excess == 0 && audit_is_available(x->gate->audit))
+    if (excess == 0 && log_has_room_for(x->gate, x->session))
         write_denial(x);
     else if (!was_counted)
         suppress_refusal(x->caller, x->session, x->ending.reason);

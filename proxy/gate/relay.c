@@ -27,7 +27,8 @@ static bool client_is_awaited_in_vain(const struct exchange *x)
     if (x->is_connect)
         return x->gate->is_draining && x->upload.has_ended;
     if (x->response_has_ended)
-        return buf_len(&x->upload.waiting) == 0;
+        return buf_len(&x->upload.waiting) == 0 &&
+               (x->upload.forwarded == 0 || x->gate->is_draining);
     return x->client_has_hung_up && (x->gate->is_draining || x->client_left_in_mid_response);
 }
 
@@ -44,13 +45,17 @@ void relay_time_out(struct exchange *x)
     if (client_is_awaited_in_vain(x)) {
         if (!x->response_has_ended)
             exchange_end(x, OUTCOME_ABORTED, REASON_NONE, "the client closed its connection");
+        else if (x->upload.forwarded > 0)
+            exchange_end(x, OUTCOME_CUT, REASON_PROXY_SUSPENDED, "postern is shutting down");
         return;
     }
     const char *detail =
         x->awaits_hello ? "no ClientHello within timeouts.head" : "silent for timeouts.idle";
-    bool client_owes_body = !x->upload.has_ended && buf_len(&x->upload.waiting) == 0 &&
-                            channel_backlog(x->origin) == 0 && x->status == 0 &&
-                            http_fields_find(&x->request->fields, SPAN("Expect")) == NULL;
+    bool client_owes_body =
+        !x->upload.has_ended && buf_len(&x->upload.waiting) == 0 &&
+        channel_backlog(x->origin) == 0 &&
+        (x->response_has_ended ||
+         (x->status == 0 && http_fields_find(&x->request->fields, SPAN("Expect")) == NULL));
     x->client_is_lost = channel_backlog(x->client) > 0;
     if (x->awaits_hello || client_owes_body || x->client_is_lost)
         exchange_refuse(x, REASON_CLIENT_TIMEOUT, detail);
@@ -102,14 +107,15 @@ static void on_request_end(void *owner, struct http_fields trailers)
     exchange_wake(x);
 }
 
-/* A client that half-closes does so before its answer begins. */
+/* A client that half-closes does so with the end of its request, so one that closes later, once the
+ * answer has begun, has left. */
 static void on_client_hung_up(void *owner)
 {
     struct exchange *x = owner;
     if (x->client_has_hung_up)
         return;
     x->client_has_hung_up = true;
-    x->client_left_in_mid_response = x->status != 0;
+    x->client_left_in_mid_response = x->status != 0 && x->answer_followed_request;
     note_activity(x);
 }
 
@@ -162,7 +168,7 @@ const struct channel_events client_events = {
 
 static bool spend_upload(struct exchange *x, int64_t size)
 {
-    if (budget_take_some(&x->session->upload, limits_of(x)->upload, size) < size)
+    if (!budget_take(&x->session->upload, limits_of(x)->upload, size))
         return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.upload");
     x->sent += size;
     return true;
@@ -191,8 +197,11 @@ static void forward_body(struct exchange *x)
     struct span ready = buf_peek(&upload->waiting);
     if (!x->is_connect)
         ready = span_take(ready, (size_t)(trail_body_may_leave(x->trail) - upload->forwarded));
-    if (ready.len == 0 || channel_backlog(x->origin) >= MOST_BACKLOG || !log_is_available(x) ||
-        !spend_upload(x, (int64_t)ready.len))
+    if (ready.len == 0 || channel_backlog(x->origin) >= MOST_BACKLOG || !log_is_available(x))
+        return;
+    int64_t left = budget_left(&x->session->upload, limits_of(x)->upload);
+    ready = span_take(ready, (size_t)MAX(left, 1));
+    if (!spend_upload(x, (int64_t)ready.len))
         return;
     channel_send_body(x->origin, ready);
     upload->forwarded += (int64_t)ready.len;
@@ -206,6 +215,10 @@ static void forward_end(struct exchange *x)
         return;
     struct http_fields trailers = {0};
     if (upload->trailers.count > 0) {
+        if (upload->trailers_note == 0)
+            upload->trailers_note = trail_note_trailers(x->trail, &upload->trailers);
+        if (trail_notes_written(x->trail) < upload->trailers_note)
+            return;
         trailers = trailers_for_origin(x->session->policy, x->verdict.rule, &x->request->fields,
                                        &upload->trailers, x->request->arena);
         if (!spend_upload(x, http_fields_size(&trailers)))
@@ -277,9 +290,12 @@ static void on_response_head(void *owner, struct http_head *head)
         x->timings.first_byte = clock_now() - x->began;
     bool is_forwarded = is_relaying(x) && forward_response_head(x, head);
     if (head->status < 200) {
+        if (is_forwarded && head->fields.count > 0)
+            trail_note_interim(x->trail, head);
         http_head_free(head);
     } else {
         x->response = head;
+        x->answer_followed_request = x->upload.has_ended;
         x->status = is_forwarded ? head->status : 0;
     }
     note_activity(x);
@@ -310,7 +326,8 @@ static void on_response_end(void *owner, struct http_fields trailers)
         return;
     x->response_trailers = trailers;
     if (trailers.count > 0) {
-        trailers = trailers_for_client(&x->response_trailers, x->response->arena);
+        trailers =
+            trailers_for_client(&x->response->fields, &x->response_trailers, x->response->arena);
         if (!spend_download(x, http_fields_size(&trailers), 0))
             return;
     }

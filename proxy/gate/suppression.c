@@ -32,6 +32,12 @@ usec refusal_delay(int64_t excess)
     return MIN(excess * DELAY_FOR_EACH_EXCESS, LONGEST_DELAY);
 }
 
+bool log_has_room_for(const struct gate *gate, const struct session *session)
+{
+    return audit_is_available(gate->audit) &&
+           (session == NULL || !audit_account_is_exhausted(session->account));
+}
+
 static void record_counts(const struct report *report, const uint32_t counts[REASON_COUNT],
                           int64_t total)
 {

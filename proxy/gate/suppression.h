@@ -12,6 +12,8 @@ int64_t count_refusal(struct caller *caller, struct session *session);
 /* How long to hold the answer to a refusal with that excess, so that its client is read slowly. */
 usec refusal_delay(int64_t excess);
 
+/* Whether a refusal that is no excess can have a record of its own. `session` may be NULL. */
+bool log_has_room_for(const struct gate *gate, const struct session *session);
 /* Counts a refusal that gets no record of its own into the next `suppressed` record. REASON_NONE
  * stands for a failed handshake. */
 void suppress_refusal(struct caller *caller, struct session *session, enum reason reason);

@@ -179,10 +179,15 @@ static size_t parse(struct h1_reader *r, struct span bytes)
 static size_t skip_empty_lines(struct h1_reader *r, struct span bytes)
 {
     size_t skipped = 0;
-    while (skipped < bytes.len && (bytes.ptr[skipped] == '\r' || bytes.ptr[skipped] == '\n'))
-        skipped++;
+    for (; skipped < bytes.len; skipped++) {
+        if (bytes.ptr[skipped] != '\n' && (bytes.ptr[skipped] != '\r' || r->is_after_cr))
+            break;
+        r->is_after_cr = bytes.ptr[skipped] == '\r';
+    }
     r->overhead += (int64_t)skipped;
-    if (skipped < bytes.len) {
+    if (skipped < bytes.len && r->is_after_cr) {
+        h1_reader_fail(r, FAULT_MALFORMED, "a bare CR before the message");
+    } else if (skipped < bytes.len) {
         r->head = http_head_new();
         r->owns_head = true;
         r->state = H1_START_LINE;

@@ -36,7 +36,7 @@ struct h1_reader {
     enum h1_expecting expecting;
     enum h1_state state;
     struct http_head *head;
-    bool owns_head;
+    bool owns_head, is_after_cr;
     struct span start_line;
     struct http_field field; /* being read */
     struct http_fields trailers;

@@ -2,11 +2,15 @@
 
 #include <stdlib.h>
 
+/* How long what a vanished peer had sent may wait to be taken. */
+#define LAST_WORDS_TIME (2 * SECOND)
+
 struct raw {
     struct channel channel;
     struct stream *stream;
     bool received_end, sent_end;
     bool is_unwritable;
+    struct timer last_words;
 };
 
 static struct raw *raw_of(const struct channel *channel)
@@ -16,13 +20,16 @@ static struct raw *raw_of(const struct channel *channel)
 
 static size_t on_data(void *owner, struct span bytes)
 {
-    struct channel *channel = owner;
-    channel->events->body(channel->owner, bytes);
+    struct raw *raw = owner;
+    if (raw->is_unwritable)
+        timer_start(&raw->last_words, LAST_WORDS_TIME);
+    raw->channel.events->body(raw->channel.owner, bytes);
     return bytes.len;
 }
 
 static void report_gone(struct raw *raw)
 {
+    timer_stop(&raw->last_words);
     raw->channel.events->failed(raw->channel.owner, FAULT_GONE, stream_problem(raw->stream));
 }
 
@@ -49,6 +56,13 @@ static void on_unwritable(void *owner)
     raw->is_unwritable = true;
     if (raw->received_end)
         report_gone(raw);
+    else
+        timer_start(&raw->last_words, LAST_WORDS_TIME);
+}
+
+static void on_last_words_lost(struct timer *timer)
+{
+    report_gone(CONTAINER_OF(timer, struct raw, last_words));
 }
 
 static void raw_send_body(struct channel *channel, struct span bytes)
@@ -63,9 +77,11 @@ static void raw_send_end(struct channel *channel, const struct http_fields *trai
     stream_shutdown(raw_of(channel)->stream);
 }
 
+/* A peer that has vanished counts as full, so that no more is fetched for it. */
 static size_t raw_backlog(const struct channel *channel)
 {
-    return stream_backlog(raw_of(channel)->stream);
+    const struct raw *raw = raw_of(channel);
+    return timer_is_running(&raw->last_words) ? SIZE_MAX : stream_backlog(raw->stream);
 }
 
 static void raw_pause(struct channel *channel, bool paused)
@@ -77,6 +93,7 @@ static void raw_release(struct channel *channel)
 {
     struct raw *raw = raw_of(channel);
     stream_close(raw->stream, raw->sent_end ? STREAM_CLOSE_FLUSH : STREAM_CLOSE_RESET);
+    timer_stop(&raw->last_words);
     free(raw);
 }
 
@@ -98,6 +115,7 @@ struct channel *raw_channel_new(struct stream *stream)
     struct raw *raw = mem_zalloc(1, sizeof *raw);
     raw->channel.ops = &ops;
     raw->stream = stream;
+    timer_init(&raw->last_words, stream_loop(stream), on_last_words_lost);
     stream_attach(stream, &events, raw);
     return &raw->channel;
 }

@@ -339,10 +339,11 @@ struct http_fields trailers_for_origin(const struct policy *policy, const struct
     return editor.edit.passed;
 }
 
-static struct http_fields fields_for_client(const struct http_fields *received, bool is_head,
-                                            struct arena *arena)
+static struct http_fields fields_for_client(const struct http_fields *head,
+                                            const struct http_fields *received, struct arena *arena)
 {
-    struct hop_names hop = hop_names_of(received, arena);
+    struct hop_names hop = hop_names_of(head, arena);
+    bool is_head = received == head;
     struct http_fields passed = {0};
     for (size_t i = 0; i < received->count; i++) {
         const struct http_field *field = &received->items[i];
@@ -357,10 +358,11 @@ static struct http_fields fields_for_client(const struct http_fields *received, 
 
 struct http_fields headers_for_client(const struct http_fields *received, struct arena *arena)
 {
-    return fields_for_client(received, true, arena);
+    return fields_for_client(received, received, arena);
 }
 
-struct http_fields trailers_for_client(const struct http_fields *trailers, struct arena *arena)
+struct http_fields trailers_for_client(const struct http_fields *head,
+                                       const struct http_fields *trailers, struct arena *arena)
 {
-    return fields_for_client(trailers, false, arena);
+    return fields_for_client(head, trailers, arena);
 }

@@ -25,7 +25,8 @@ struct http_fields trailers_for_origin(const struct policy *policy, const struct
                                        const struct http_fields *trailers, struct arena *arena);
 
 struct http_fields headers_for_client(const struct http_fields *received, struct arena *arena);
-struct http_fields trailers_for_client(const struct http_fields *trailers, struct arena *arena);
+struct http_fields trailers_for_client(const struct http_fields *head,
+                                       const struct http_fields *trailers, struct arena *arena);
 
 /* What a field is to the gate, which decides what header rules may do with it. */
 enum field_role {

@@ -15,7 +15,6 @@ struct crew {
     struct listener **listeners; /* the first worker's, once it has run `listen` */
     size_t listener_count;
     struct task listen;
-    bool is_stopping;
 };
 
 struct closing_order {
@@ -73,14 +72,19 @@ static void on_closing_order(struct task *task)
 
 void crew_stop(struct crew *crew, usec patience)
 {
-    if (crew->is_stopping || crew->listeners == NULL) {
+    if (crew->listeners == NULL) {
         stop_workers(crew, patience);
         return;
     }
-    crew->is_stopping = true;
     struct closing_order *order = mem_alloc(sizeof *order);
     *order = (struct closing_order){{.run = on_closing_order}, crew, patience};
     loop_post(accepting_loop(crew), &order->task);
+}
+
+void crew_hurry(struct crew *crew)
+{
+    for (size_t i = 0; i < crew->count; i++)
+        worker_hurry(crew->members[i].worker);
 }
 
 static void on_worker_stopped(struct task *task)

@@ -15,6 +15,8 @@ struct crew *crew_start(const struct worker_setup *setup, size_t count, struct l
 void crew_listen(struct crew *crew, struct listener **listeners, size_t count);
 /* Closes the listeners and stops each worker, as worker_stop() says. */
 void crew_stop(struct crew *crew, usec patience);
+/* After crew_stop(): cuts what is still live. */
+void crew_hurry(struct crew *crew);
 /* Turns the control loop until every worker has stopped, then frees the crew. */
 void crew_finish(struct crew *crew);
 

@@ -17,6 +17,7 @@
 #define RESERVED_DESCRIPTORS (AUDIT_DESCRIPTORS_MAX + 24)
 #define RESERVED_FOR_EACH_WORKER 8
 #define FEWEST_SOCKETS 16
+#define MOST_IDLE_FOR_A_WORKER 4096
 
 struct server {
     const struct config *config;
@@ -96,6 +97,7 @@ static bool count_descriptors(struct server *s, struct error *error)
     /* A fifth is kept for connections to origins, or nobody could be served at the limit. */
     s->connection_limit = MIN(config->limits.connections, sockets - sockets / 5);
     s->setup.egress.census = census_new(s->connection_limit, sockets, config->session_count);
+    s->setup.egress.most_idle = MIN((size_t)sockets / 8 / s->worker_count, MOST_IDLE_FOR_A_WORKER);
     return true;
 }
 
@@ -152,7 +154,10 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
         return;
     }
     /* A second signal does not wait for live exchanges. */
-    crew_stop(s->crew, s->is_stopping ? 0 : s->config->timeouts.drain);
+    if (s->is_stopping)
+        crew_hurry(s->crew);
+    else
+        crew_stop(s->crew, s->config->timeouts.drain);
     s->is_stopping = true;
 }
 

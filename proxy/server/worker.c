@@ -7,7 +7,10 @@ struct worker {
     struct loop *loop;
     struct gate gate;
     struct ingress ingress;
-    struct timer patience;
+    struct task stop, hurry;
+    usec patience;
+    atomic_bool is_hurried;
+    struct timer deadline;
     pthread_t thread;
     bool is_started;
     struct loop *control;
@@ -21,15 +24,9 @@ struct gift {
     struct endpoint peer;
 };
 
-struct stop_order {
-    struct task task;
-    struct worker *worker;
-    usec patience;
-};
-
 static void on_out_of_patience(struct timer *timer)
 {
-    gate_cut_all(&CONTAINER_OF(timer, struct worker, patience)->gate);
+    gate_cut_all(&CONTAINER_OF(timer, struct worker, deadline)->gate);
 }
 
 struct worker *worker_new(const struct worker_setup *setup, struct error *error)
@@ -52,7 +49,7 @@ struct worker *worker_new(const struct worker_setup *setup, struct error *error)
     };
     gate_init(&worker->gate);
     ingress_init(&worker->ingress, &worker->gate, setup->egress.tls);
-    timer_init(&worker->patience, loop, on_out_of_patience);
+    timer_init(&worker->deadline, loop, on_out_of_patience);
     return worker;
 }
 
@@ -79,7 +76,7 @@ static void *work(void *context)
         gate_cut_all(&worker->gate); /* half a head becomes an exchange as it is interrupted */
         loop_turn(worker->loop);
     }
-    timer_stop(&worker->patience);
+    timer_stop(&worker->deadline);
     close_gate(worker);
     loop_post(worker->control, worker->stopped);
     return NULL;
@@ -135,18 +132,30 @@ void worker_give(struct worker *worker, const struct loop *from, int fd, struct 
 
 static void on_stop_order(struct task *task)
 {
-    struct stop_order *order = CONTAINER_OF(task, struct stop_order, task);
-    struct worker *worker = order->worker;
+    struct worker *worker = CONTAINER_OF(task, struct worker, stop);
     gate_drain(&worker->gate);
     http_service_wind_down(&worker->ingress.service);
-    if (!gate_is_idle(&worker->gate))
-        timer_start(&worker->patience, order->patience);
-    free(order);
+    timer_start(&worker->deadline, worker->is_hurried ? 0 : worker->patience);
 }
 
 void worker_stop(struct worker *worker, usec patience)
 {
-    struct stop_order *order = mem_alloc(sizeof *order);
-    *order = (struct stop_order){{.run = on_stop_order}, worker, patience};
-    loop_post(worker->loop, &order->task);
+    worker->patience = patience;
+    worker->stop.run = on_stop_order;
+    loop_post(worker->loop, &worker->stop);
+}
+
+static void on_hurry(struct task *task)
+{
+    struct worker *worker = CONTAINER_OF(task, struct worker, hurry);
+    if (worker->gate.is_draining)
+        gate_cut_all(&worker->gate);
+}
+
+void worker_hurry(struct worker *worker)
+{
+    if (atomic_exchange(&worker->is_hurried, true))
+        return;
+    worker->hurry.run = on_hurry;
+    loop_post(worker->loop, &worker->hurry);
 }

@@ -30,7 +30,9 @@ int64_t worker_load(const struct worker *worker);
 /* Takes `fd`. `from` is the caller's loop. */
 void worker_give(struct worker *worker, const struct loop *from, int fd, struct endpoint peer);
 /* Once nothing more will be given: lets live exchanges finish for up to `patience`, cuts the rest,
- * and stops. A later call can shorten the wait. */
+ * and stops. */
 void worker_stop(struct worker *worker, usec patience);
+/* Takes away its patience, whether or not the order to stop has reached it. */
+void worker_hurry(struct worker *worker);
 
 #endif

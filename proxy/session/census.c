@@ -17,7 +17,7 @@ struct stock {
 struct census {
     struct stock connections, sockets;
     int64_t session_count;
-    _Atomic int64_t sessions_present;
+    _Atomic int64_t sessions_present, unidentified;
     pthread_mutex_t lock;
     struct table sources;
     struct list unheld; /* oldest first */
@@ -115,23 +115,42 @@ void census_release_source(struct census *census, struct source *source)
 static int64_t most_unidentified(const struct census *census)
 {
     int64_t limit = census->connections.limit;
-    if (is_crowded(&census->connections) || is_crowded(&census->sockets))
+    if (is_crowded(&census->connections) || is_crowded(&census->sockets) ||
+        census->unidentified > limit / 2)
         return MAX(MIN(limit / 20, MOST_UNIDENTIFIED_WHEN_CROWDED), 2);
     return MAX(MIN(limit / 2, MOST_UNIDENTIFIED), 2);
 }
 
-bool census_enter(struct census *census, struct ip source, struct seat *seat)
+bool census_enter(struct census *census, struct ip source, struct session *resident,
+                  struct seat *seat)
 {
     pthread_mutex_lock(&census->lock);
-    *seat = (struct seat){.source = find_source(census, source)};
+    *seat = (struct seat){.source = find_source(census, source), .resident = resident};
     list_remove(&seat->source->unheld);
     seat->source->holders++;
     int64_t unidentified = ++seat->source->unidentified;
     pthread_mutex_unlock(&census->lock);
 
+    census->unidentified++;
+    if (resident != NULL)
+        unidentified = ++resident->unidentified;
+
     bool has_connection = ++census->connections.taken <= census->connections.limit;
     bool has_socket = ++census->sockets.taken <= census->sockets.limit;
-    return has_connection && has_socket && unidentified <= most_unidentified(census);
+    if (!has_connection || !has_socket)
+        return false;
+    bool is_known = resident != NULL && resident->config->token == NULL;
+    return (is_known && census_assign(census, seat, resident)) ||
+           unidentified <= most_unidentified(census);
+}
+
+static void stop_being_unidentified(struct census *census, struct seat *seat)
+{
+    count_source(census, seat->source, 0, -1);
+    census->unidentified--;
+    if (seat->resident != NULL)
+        seat->resident->unidentified--;
+    seat->resident = NULL;
 }
 
 static int64_t add_connection(struct census *census, struct session *session)
@@ -162,7 +181,7 @@ bool census_assign(struct census *census, struct seat *seat, struct session *ses
     if (seat->session != NULL)
         remove_connection(census, seat->session);
     else
-        count_source(census, seat->source, 0, -1);
+        stop_being_unidentified(census, seat);
     seat->session = session;
     return true;
 }
@@ -171,7 +190,9 @@ void census_leave(struct census *census, struct seat *seat)
 {
     if (seat->session != NULL)
         remove_connection(census, seat->session);
-    count_source(census, seat->source, -1, seat->session == NULL ? -1 : 0);
+    else
+        stop_being_unidentified(census, seat);
+    census_release_source(census, seat->source);
     census->connections.taken--;
     census->sockets.taken--;
 }

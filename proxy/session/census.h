@@ -22,7 +22,8 @@ struct source {
 /* One connection from a sandbox. */
 struct seat {
     struct source *source;
-    struct session *session; /* NULL until it is identified */
+    struct session *session;  /* NULL until it is identified */
+    struct session *resident; /* until then, the one whose source it has, if any */
 };
 
 /* `connections` limits those from sandboxes; `sockets`, those and the ones to origins. */
@@ -30,8 +31,10 @@ struct census *census_new(int64_t connections, int64_t sockets, size_t session_c
 void census_free(struct census *census);
 
 /* Counts a new connection, which leaves in the end whatever the answer. False if it is one too
- * many for postern, or for a source whose other connections have not said who they are. */
-MUST_USE bool census_enter(struct census *census, struct ip source, struct seat *seat);
+ * many for postern, or for a source whose other connections have not said who they are. All
+ * the addresses of `resident`, which may be NULL, count as one source. */
+MUST_USE bool census_enter(struct census *census, struct ip source, struct session *resident,
+                           struct seat *seat);
 /* Makes it `session`'s connection. False if that is one too many for the session. */
 MUST_USE bool census_assign(struct census *census, struct seat *seat, struct session *session);
 void census_leave(struct census *census, struct seat *seat);

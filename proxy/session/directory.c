@@ -58,7 +58,7 @@ void directory_record(const struct directory *directory, struct audit_port *audi
         session_record(directory->sessions[i], audit, action);
 }
 
-static struct session *with_longest_prefix(const struct directory *directory, struct ip source)
+struct session *directory_at_source(const struct directory *directory, struct ip source)
 {
     for (int bits = ADDRESS_BITS; bits >= 0; bits--) {
         if (!directory->has_prefix_length[bits])
@@ -102,7 +102,7 @@ struct session *directory_identify(const struct directory *directory, struct ip 
     struct span name = SPAN("Proxy-Authorization");
     const struct http_field *credentials = http_fields_find(fields, name);
     if (credentials == NULL) {
-        struct session *session = with_longest_prefix(directory, source);
+        struct session *session = directory_at_source(directory, source);
         return session != NULL && session->config->token == NULL ? session : NULL;
     }
     if (http_fields_count(fields, name) > 1)

@@ -14,6 +14,8 @@ void directory_free(struct directory *directory);
 void directory_record(const struct directory *directory, struct audit_port *audit,
                       const char *action);
 
+/* The session with the longest prefix that holds `source`, whether or not it has a token too. */
+struct session *directory_at_source(const struct directory *directory, struct ip source);
 /* The session that a request's Proxy-Authorization names or, if it has none, that its source
  * address belongs to. NULL unless the client shows all that the session asks for. */
 struct session *directory_identify(const struct directory *directory, struct ip source,

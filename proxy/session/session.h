@@ -18,8 +18,9 @@ struct session {
     struct bucket rate;
     struct bucket *rule_rates; /* one for each of the policy's rate slots */
     struct budget upload, download;
-    _Atomic int64_t connections; /* from its sandbox */
-    _Atomic int64_t sockets;     /* those and its connections to origins */
+    _Atomic int64_t connections;  /* from its sandbox */
+    _Atomic int64_t sockets;      /* those and its connections to origins */
+    _Atomic int64_t unidentified; /* connections from its sources that have no session yet */
     struct refusals refusals;
     struct meter unpaid_connects; /* that carried no request, with no rate left to count against */
 };

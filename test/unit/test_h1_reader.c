@@ -65,6 +65,7 @@ static const struct {
     {"CONNECT a:1 HTTP/1.1\r\n\r\nhello", "CONNECT a:1  left 5"},
     {"GET / HTTP/1.1\r\nA: b\r\n", "unfinished"},
     {"GET /\r\n\r\n", "refused"},
+    {"\rGET / HTTP/1.1\r\n\r\n", "refused"},
     {"GET / RTSP/1.0\r\n\r\n", "refused"},
     {"GET / HTTP/1.1\r\nA: b\r\n c\r\n\r\n", "refused"},
     {"GET / HTTP/1.1\r\nA: b\r\n\rX", "refused"},
