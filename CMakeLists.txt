@@ -103,6 +103,8 @@ foreach(room IN LISTS ROOMS)
     set(highest postern_${room})
 endforeach()
 
+include(conf/presets/embed.cmake)
+
 add_executable(postern proxy/main.c)
 # Whole archives, so that two rooms defining one name is an error and not a silent choice.
 target_link_libraries(postern PRIVATE -Wl,--whole-archive ${archives} -Wl,--no-whole-archive)

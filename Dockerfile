@@ -4,6 +4,7 @@ WORKDIR /src
 COPY conf/install-deps conf/
 RUN conf/install-deps
 COPY CMakeLists.txt ./
+COPY conf/presets conf/presets
 COPY lib lib
 COPY proxy proxy
 RUN cmake -B build \

@@ -19,22 +19,13 @@ policies:
     allow:
       - example.com             # any request, on ports 80 and 443
 
-      - name: python-packages   # the log names the rule that allowed each request
-        host: pypi.org
-        methods: [GET, HEAD]    # so no upload, and no request body
-      - name: python-files
-        host: files.pythonhosted.org
-        methods: [GET, HEAD]
+      - preset: pypi            # pip install, but no upload; `postern presets` lists others
+      - preset: github          # git clone and git fetch, but not git push
 
-      - name: git-refs          # git clone and git fetch, but not git push
-        host: github.com
-        methods: [GET]
-        paths: ["/*/*/info/refs"]
-        query: {service: git-upload-pack}
-      - name: git-fetch
-        host: github.com
-        methods: [POST]
-        paths: ["/*/*/git-upload-pack"]
+      - name: python-manual     # the log names the rule that allowed each request
+        host: docs.python.org
+        methods: [GET, HEAD]    # so no upload, and no request body
+        paths: [/3/**]
 
     limits:                     # for each session that has this policy
       rate: 200/s

@@ -107,6 +107,22 @@ bool base64_decode(struct buf *out, struct span text)
     return true;
 }
 
+bool is_unreserved(char byte)
+{
+    char c = ascii_lower(byte);
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || span_has(SPAN("-._~"), c);
+}
+
+void percent_encode(struct buf *out, struct span bytes)
+{
+    for (size_t i = 0; i < bytes.len; i++) {
+        if (is_unreserved(bytes.ptr[i]))
+            buf_append_byte(out, bytes.ptr[i]);
+        else
+            buf_printf(out, "%%%02X", (uint8_t)bytes.ptr[i]);
+    }
+}
+
 void percent_decode(struct buf *out, struct span text)
 {
     char *decoded = buf_reserve(out, text.len);

@@ -7,6 +7,7 @@
 
 #include "lib/file.h"
 #include "proxy/config/kinds.h"
+#include "proxy/config/presets.h"
 #include "proxy/config/settings.h"
 
 #define FILE_MAX (64 * MIB)
@@ -196,7 +197,7 @@ struct config *config_load(const struct config_source *source, struct error *err
         .config = config,
     };
     struct arena *tree = arena_new();
-    bool ok = read_source(&reader, source, tree);
+    bool ok = read_built_in_presets(&reader) && read_source(&reader, source, tree);
     arena_free(tree);
     table_free(&reader.sources);
     if (!ok) {

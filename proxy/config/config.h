@@ -43,6 +43,8 @@ struct timeouts {
 
 #define WORKERS_MAX 64
 
+struct preset;
+
 struct config {
     struct arena *arena; /* holds all that follows */
     const char *state_dir;
@@ -68,6 +70,12 @@ struct config {
         struct http_limits http;
     } limits;
     struct timeouts timeouts;
+    struct {
+        const struct preset **items; /* all that rules can name */
+        size_t count;
+        const struct preset *configured; /* those under `presets` */
+        size_t configured_count;
+    } presets;
     struct policy *policies;
     size_t policy_count;
     struct table policies_by_name;

@@ -31,6 +31,11 @@ extern const struct kind mode_kind;   /* enum rule_mode */
 READER(text);
 WRITER(text);
 WRITER(span);
+READER(choice);
+WRITER(choice);
+/* A kind for an enum whose values are the places of `words_`. */
+#define CHOICE(words_) \
+    {.size = sizeof(unsigned), .read = read_choice, .write = write_choice, .words = (words_)}
 /* Finds the node's text, in any case, among `words`, which end with NULL. */
 MUST_USE bool read_word(struct reader *reader, const struct node *node, const char *const *words,
                         size_t *index);
@@ -73,9 +78,32 @@ extern const struct kind header_rules_kind;  /* struct header_rules */
 /* Sets the rule's host, and any port and path, from what was typed in `node`. */
 MUST_USE bool read_target(struct reader *reader, const struct node *node, struct rule *rule);
 
-/* rules.c: both are read into a struct rule of the reader's policy. */
+/* rules.c */
 
-extern const struct kind allow_rule_kind, deny_rule_kind;
+#define RULES_MAX 1000000
+
+extern const struct kind pattern_kind;                    /* struct path_pattern */
+extern const struct kind allow_rule_kind, deny_rule_kind; /* struct rule, of the reader's policy */
+extern const struct kind site_rule_kind;                  /* struct rule, of a preset */
+extern const struct kind exception_kind; /* struct rule, with nothing but conditions */
+
+/* Sets the defaults of a rule of the reader's policy, and then any keys that `node` has. The host
+ * is as it was typed, or "". */
+MUST_USE bool read_rule_keys(struct reader *reader, const struct node *node, struct rule *rule);
+/* Warns if an allow rule's host or addresses are wider than anyone should need. */
+void warn_of_reach(struct reader *reader, const struct rule *rule);
+
+/* presets.c */
+
+extern const struct kind preset_kind; /* struct preset, from the file given under its name */
+
+/* expansion.c */
+
+bool names_preset(const struct node *rule);
+/* Reads such a rule. It holds a place in the list until expand_presets() replaces it. */
+MUST_USE bool read_preset_use(struct reader *reader, const struct node *node, struct rule *use);
+/* `allow` was read from `written`. */
+MUST_USE bool expand_presets(struct reader *reader, struct items written, struct rule_list *allow);
 
 /* policies.c */
 

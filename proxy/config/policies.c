@@ -2,8 +2,6 @@
 #include "lib/jw.h"
 #include "proxy/config/kinds.h"
 
-#define RULES_MAX 1000000
-
 static const char *const refuse_words[] = {"connect", "inside", NULL};
 
 static READER(refuse)
@@ -89,6 +87,9 @@ static READER(policy)
     struct policy *policy = reader->policy = value;
     *policy = default_policy(reader->config->audit.bodies);
     if (!read_name(reader, node, &policy->name) || !read_keys(reader, node, keys, policy))
+        return false;
+    const struct node *allow = find_key(node, "allow");
+    if (allow != NULL && !expand_presets(reader, items_of(allow), &policy->allow))
         return false;
     struct rate *rate = &policy->limits.rate;
     if (rate->count == UNLIMITED || rate->burst == UNLIMITED)

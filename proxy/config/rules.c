@@ -9,6 +9,7 @@
 #define PATHS_MAX 100000
 #define ADDRESSES_MAX 1024
 #define QUERY_MAX 64
+#define EXCEPTIONS_MAX 64
 
 static bool refuse_method(struct reader *reader, const struct node *node)
 {
@@ -86,7 +87,7 @@ static WRITER(condition)
 }
 
 static const struct kind methods_kind = KIND(method_set, methods);
-static const struct kind pattern_kind = KIND(struct path_pattern, pattern);
+const struct kind pattern_kind = KIND(struct path_pattern, pattern);
 static const struct kind condition_kind = KIND(struct query_condition, condition);
 
 static bool has_methods(const void *rule)
@@ -99,24 +100,52 @@ static bool has_rate(const void *rule)
     return ((const struct rule *)rule)->rate.count != UNLIMITED;
 }
 
-static bool is_inspected(const void *rule)
+/* A preset's rule has no host, and what it stores of bodies is up to the rule that uses it. */
+static bool has_bodies(const void *object)
 {
-    return ((const struct rule *)rule)->mode == MODE_INSPECT;
+    const struct rule *rule = object;
+    return rule->mode == MODE_INSPECT && rule->host != NULL;
 }
 
+static const struct key exception_keys[] = {
+    {KEY("methods", methods_kind, struct rule, methods), .is_shown = has_methods},
+    {LIST("paths", pattern_kind, struct rule, paths, path_count, PATHS_MAX), .least = 1},
+    {MAP("query", condition_kind, struct rule, query, query_count, QUERY_MAX), .least = 1},
+    {0},
+};
+
+static READER(exception)
+{
+    struct rule *exception = value;
+    exception->methods = METHODS_ANY;
+    return read_keys(reader, node, exception_keys, exception) &&
+           (rule_reads_requests(exception) ||
+            refuse(reader, node->line, "this exception is empty; give it methods, paths or query"));
+}
+
+const struct kind exception_kind = {.size = sizeof(struct rule),
+                                    .read = read_exception,
+                                    .write = write_section,
+                                    .keys = exception_keys};
+
+/* What is written is the rules that a preset stood for, each marked `from_preset`. */
+static const struct kind preset_name_kind = {.read = read_text};
+
 static const struct key keys[] = {
-    {KEY("name", text_kind, struct rule, name)},
-    {KEY("host", text_kind, struct rule, host)},
+    {KEY("name", text_kind, struct rule, name), .is_optional = true},
+    {KEY("preset", preset_name_kind, struct rule, preset)},
+    {KEY("from_preset", text_kind, struct rule, preset), .is_optional = true},
+    {KEY("host", text_kind, struct rule, host), .is_optional = true},
     {LIST("ports", port_kind, struct rule, ports, port_count, PORTS_MAX), .least = 1},
     {KEY("methods", methods_kind, struct rule, methods), .is_shown = has_methods},
     {LIST("paths", pattern_kind, struct rule, paths, path_count, PATHS_MAX), .least = 1},
     {MAP("query", condition_kind, struct rule, query, query_count, QUERY_MAX), .least = 1},
+    {LIST("except", exception_kind, struct rule, exceptions, exception_count, EXCEPTIONS_MAX)},
     {KEY("mode", mode_kind, struct rule, mode), .is_optional = true},
     {LIST("addresses", cidr_kind, struct rule, addresses, address_count, ADDRESSES_MAX)},
     {KEY("rate", rate_kind, struct rule, rate), .is_shown = has_rate},
     {KEY("headers", header_rules_kind, struct rule, headers), .is_optional = true},
-    {KEY("bodies", bodies_kind, struct rule, bodies), .is_shown = is_inspected},
-    {LACKING("preset")},
+    {KEY("bodies", bodies_kind, struct rule, bodies), .is_shown = has_bodies},
     {LACKING("credential")},
     {LACKING("websocket")},
     {LACKING("mcp")},
@@ -134,9 +163,7 @@ static bool is_host_as_key(const struct node *node)
     return span_has(key, '.') && !span_has(key, ':');
 }
 
-/* `siblings` is the list that `rule` is in, which gives its place. */
-static bool read_rule(struct reader *reader, const struct node *node, const struct key *list,
-                      const struct rule *siblings, struct rule *rule)
+bool read_rule_keys(struct reader *reader, const struct node *node, struct rule *rule)
 {
     *rule = (struct rule){
         .line = node->line,
@@ -150,12 +177,20 @@ static bool read_rule(struct reader *reader, const struct node *node, const stru
                       "\"%.*s\" is followed by a colon and a space; write "
                       "HOST:PORT with no space, or host: HOST above the rule's other keys",
                       SHOWN(node->items[0].key));
-    const struct node *host = node;
-    if (node->type == NODE_MAP) {
-        if (!read_keys(reader, node, keys, rule))
-            return false;
-        host = find_key(node, "host");
-    }
+    if (node->type == NODE_MAP && !read_keys(reader, node, keys, rule))
+        return false;
+    if (has_rate(rule))
+        rule->rate_slot = reader->policy->rate_slots++;
+    return true;
+}
+
+/* `siblings` is the list that `rule` is in, which gives its place. */
+static bool read_rule(struct reader *reader, const struct node *node, const struct key *list,
+                      const struct rule *siblings, struct rule *rule)
+{
+    if (!read_rule_keys(reader, node, rule))
+        return false;
+    const struct node *host = node->type == NODE_MAP ? find_key(node, "host") : node;
     if (host == NULL)
         return refuse(reader, node->line,
                       "this rule has no host; add one (\"*\" is every name), "
@@ -178,8 +213,8 @@ static const struct node *find_any(const struct node *node, const char *const *n
 static bool check_unread(struct reader *reader, const struct node *node, const struct rule *rule)
 {
     const char *mode = rule_mode_name(rule->mode);
-    const struct node *reading =
-        find_any(node, (const char *const[]){"methods", "paths", "query", "headers", NULL});
+    const struct node *reading = find_any(
+        node, (const char *const[]){"methods", "paths", "query", "except", "headers", NULL});
     if (reading == NULL && rule->bodies != AUDIT_BODIES_NONE)
         reading = find_key(node, "bodies");
     if (reading != NULL)
@@ -234,10 +269,18 @@ static void warn_of_addresses(struct reader *reader, const struct rule *rule)
                 "the gateway's own credentials");
 }
 
+void warn_of_reach(struct reader *reader, const struct rule *rule)
+{
+    warn_of_wide_host(reader, rule);
+    warn_of_addresses(reader, rule);
+}
+
 static READER(allow_rule)
 {
     static const uint16_t web_ports[] = {80, 443};
     struct rule *rule = value;
+    if (names_preset(node))
+        return read_preset_use(reader, node, rule);
     if (!read_rule(reader, node, key, reader->policy->allow.items, rule))
         return false;
     if (rule->mode != MODE_INSPECT && !check_unread(reader, node, rule))
@@ -246,17 +289,17 @@ static READER(allow_rule)
         rule->ports = web_ports;
         rule->port_count = COUNT_OF(web_ports);
     }
-    if (has_rate(rule))
-        rule->rate_slot = reader->policy->rate_slots++;
-    warn_of_wide_host(reader, rule);
-    warn_of_addresses(reader, rule);
+    warn_of_reach(reader, rule);
     return true;
 }
 
 static READER(deny_rule)
 {
-    const struct node *idle =
-        find_any(node, (const char *const[]){"mode", "addresses", "rate", "headers", NULL});
+    if (names_preset(node))
+        return refuse(reader, node->line,
+                      "a preset is a set of allow rules; under deny, list the hosts");
+    const struct node *idle = find_any(
+        node, (const char *const[]){"except", "mode", "addresses", "rate", "headers", NULL});
     if (idle != NULL)
         return refuse(reader, idle->key_line,
                       "%.*s applies to what a rule lets through, so it "
@@ -265,6 +308,29 @@ static READER(deny_rule)
     return read_rule(reader, node, key, reader->policy->deny.items, value);
 }
 
+static READER(site_rule)
+{
+    static const uint16_t https_port = 443;
+    static const char *const not_here[] = {"name",    "preset", "from_preset", "host",
+                                           "except",  "mode",   "addresses",   "rate",
+                                           "headers", "bodies", NULL};
+    const struct node *misplaced = find_any(node, not_here);
+    if (misplaced != NULL)
+        return refuse(reader, misplaced->key_line,
+                      "a preset's rule says only which requests match, so it cannot have %.*s; "
+                      "remove it",
+                      SHOWN(misplaced->key));
+    if (node->count == 0 && node->type != NODE_TEXT)
+        return refuse(reader, node->line, "this rule is empty; give it methods or paths");
+    *(struct rule *)value = (struct rule){.ports = &https_port,
+                                          .port_count = 1,
+                                          .methods = METHODS_ANY,
+                                          .rate = rate_of(UNLIMITED, SECOND)};
+    return read_keys(reader, node, keys, value);
+}
+
+const struct kind site_rule_kind = {
+    .size = sizeof(struct rule), .read = read_site_rule, .write = write_section, .keys = keys};
 const struct kind allow_rule_kind = {
     .size = sizeof(struct rule), .read = read_allow_rule, .write = write_section, .keys = keys};
 const struct kind deny_rule_kind = {

@@ -220,7 +220,7 @@ static const struct key timeouts_keys[] = {
     {0},
 };
 
-/* Policies inherit from `audit`, and sessions name policies. */
+/* Policies inherit from `audit` and name presets, and sessions name policies. */
 const struct key settings_keys[] = {
     {SECTION("listen", listen_keys)},
     {SECTION("advertise", advertise_keys)},
@@ -231,13 +231,14 @@ const struct key settings_keys[] = {
     {SECTION("audit", audit_keys)},
     {SECTION("limits", limits_keys)},
     {SECTION("timeouts", timeouts_keys)},
+    {MAP("presets", preset_kind, struct config, presets.configured, presets.configured_count,
+         NAMES_MAX)},
     {MAP("policies", policy_kind, struct config, policies, policy_count, ENTRIES_MAX)},
     {MAP("sessions", session_kind, struct config, sessions, session_count, ENTRIES_MAX)},
     {LACKING("sandbox")},
     {LACKING("cluster")},
     {LACKING("alerts")},
     {LACKING("secrets")},
-    {LACKING("presets")},
     {0},
 };
 

@@ -10,7 +10,7 @@ struct target {
 static const char *check_characters(struct span text)
 {
     if (span_starts_nocase(text, SPAN("preset:")))
-        return "this version of postern lacks presets; list the hosts instead";
+        return "a preset is not a host; write preset: NAME in place of host:";
     if (span_has(text, ' ') || span_has(text, '\t'))
         return "it has a space; give each host an item of its own, as in [a.example, b.example]";
     if (span_has(text, '?') || span_has(text, '#'))

@@ -1,6 +1,7 @@
 /* Values that are text, paths, or one of a few words. */
 #include <stdlib.h>
 
+#include "lib/encoding.h"
 #include "lib/file.h"
 #include "lib/jw.h"
 #include "proxy/config/kinds.h"
@@ -118,7 +119,7 @@ const struct kind bool_kind = KIND(bool, truth);
 
 _Static_assert(sizeof(enum audit_bodies) == sizeof(unsigned), "a choice is held as an unsigned");
 
-static READER(choice)
+READER(choice)
 {
     size_t index = 0;
     if (!read_word(reader, node, key->kind->words, &index))
@@ -127,13 +128,10 @@ static READER(choice)
     return true;
 }
 
-static WRITER(choice)
+WRITER(choice)
 {
     jw_string(out, NULL, key->kind->words[*(const unsigned *)value]);
 }
-
-#define CHOICE(words_) \
-    {.size = sizeof(unsigned), .read = read_choice, .write = write_choice, .words = (words_)}
 
 static const char *const bodies_words[] = {
     [AUDIT_BODIES_FULL] = "full",
@@ -144,13 +142,6 @@ static const char *const bodies_words[] = {
 
 const struct kind bodies_kind = CHOICE(bodies_words);
 const struct kind mode_kind = CHOICE(rule_mode_names);
-
-/* RFC 3986's unreserved characters, which every client leaves alone in a proxy URL. */
-static bool is_unreserved(char byte)
-{
-    char c = ascii_lower(byte);
-    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || span_has(SPAN("-._~"), c);
-}
 
 bool read_name(struct reader *reader, const struct node *node, const char **name)
 {

@@ -102,13 +102,19 @@ static void add_rule(struct index *index, const struct rule *rule, struct arena 
         add_port(index, host, rule, rule->ports[i], arena);
     for (size_t i = 0; i < rule->path_count; i++)
         add_path(index, host, rule, &rule->paths[i], arena);
+    for (size_t i = 0; i < rule->exception_count; i++)
+        host->host.has_paths |= rule->exceptions[i].path_count > 0;
 }
 
 void index_build(struct index *index, const struct rule *rules, size_t count, struct arena *arena)
 {
-    /* Backwards, so that the first written ends up first everywhere. */
-    while (count-- > 0)
-        add_rule(index, &rules[count], arena);
+    /* From the least preferred, so that the most preferred ends up first everywhere. */
+    for (size_t i = count; i-- > 0;)
+        if (rules[i].preset != NULL)
+            add_rule(index, &rules[i], arena);
+    for (size_t i = count; i-- > 0;)
+        if (rules[i].preset == NULL)
+            add_rule(index, &rules[i], arena);
 }
 
 void index_free(struct index *index)

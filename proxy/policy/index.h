@@ -20,7 +20,7 @@ struct index {
 };
 
 struct candidate {
-    const struct candidate *next; /* written later */
+    const struct candidate *next; /* less preferred */
     const struct rule *rule;
     const struct path_pattern *path; /* NULL if the rule has no paths */
 };

@@ -32,11 +32,14 @@ struct search {
     bool missed_by_method; /* some rule matched in all else */
 };
 
-/* Exact hosts before wildcards, then the first written. Either rule may be NULL. */
+/* The policy's own before presets', exact hosts before wildcards, then the first written. Either
+ * rule may be NULL. */
 static const struct rule *preferred(const struct rule *a, const struct rule *b)
 {
     if (a == NULL || b == NULL)
         return a != NULL ? a : b;
+    if ((a->preset == NULL) != (b->preset == NULL))
+        return a->preset == NULL ? a : b;
     bool a_is_wildcard = a->host[0] == '*';
     if (a_is_wildcard != (b->host[0] == '*'))
         return a_is_wildcard ? b : a;
@@ -87,6 +90,19 @@ static bool methods_allow(method_set methods, const struct trial *trial)
     return (trial->methods & ~methods) == 0 && !(trial->has_body && methods_are_read_only(methods));
 }
 
+static bool is_excepted_by(const struct search *search, const struct rule *exception)
+{
+    if ((exception->methods & search->trial->methods) == 0)
+        return false;
+    for (size_t i = 0; i < exception->query_count; i++)
+        if (!query_may_meet(search->trial->url->query, &exception->query[i]))
+            return false;
+    for (size_t i = 0; i < exception->path_count; i++)
+        if (path_matches_loosely(&exception->paths[i], search->path))
+            return true;
+    return exception->path_count == 0;
+}
+
 static bool matches_target(const struct search *search, const struct candidate *candidate)
 {
     const struct rule *rule = candidate->rule;
@@ -100,6 +116,9 @@ static bool matches_target(const struct search *search, const struct candidate *
     }
     for (size_t i = 0; i < rule->query_count; i++)
         if (!(denies ? query_may_meet : query_surely_meets)(url->query, &rule->query[i]))
+            return false;
+    for (size_t i = 0; i < rule->exception_count; i++)
+        if (is_excepted_by(search, &rule->exceptions[i]))
             return false;
     return true;
 }

@@ -43,8 +43,9 @@ struct header_rules {
 };
 
 struct rule {
-    const char *name; /* as records give it */
-    unsigned line;    /* where it was written; 0 if not in a file */
+    const char *name;   /* as records give it */
+    unsigned line;      /* where it was written; 0 if not in a file */
+    const char *preset; /* that it comes from; NULL for one of the policy's own */
 
     /* What it matches. A condition with a count of 0 holds for every request. */
     const char *host; /* canonical, as in struct host, or `*.` before such a name, or `*` */
@@ -55,6 +56,10 @@ struct rule {
     size_t path_count;
     const struct query_condition *query;
     size_t query_count;
+    /* Of an allow rule: requests that it passes over. Each has only methods, paths and a query,
+     * which match as a deny rule's do. */
+    const struct rule *exceptions;
+    size_t exception_count;
 
     /* What becomes of a request that it allows. */
     enum rule_mode mode;
@@ -71,7 +76,8 @@ bool rule_has_port(const struct rule *rule, uint16_t port);
 /* Whether it takes more than a host and port to tell if the rule matches. */
 static inline bool rule_reads_requests(const struct rule *rule)
 {
-    return rule->methods != METHODS_ANY || rule->path_count > 0 || rule->query_count > 0;
+    return rule->methods != METHODS_ANY || rule->path_count > 0 || rule->query_count > 0 ||
+           rule->exception_count > 0;
 }
 
 struct rule_list {

@@ -9,7 +9,7 @@ from kit.origin import reply
 from kit.sandbox import SESSIONS, Sandbox
 from kit.traffic import noise
 
-URL = f"https://{HOST}/project.git"
+URL = f"https://{HOST}/acme/project.git"
 AUTHOR = ["-c", "user.name=Test", "-c", "user.email=test@example.test"]
 
 
@@ -38,7 +38,7 @@ def server(origin, tmp_path):
     (root / "seed" / "README").write_text("seeded\n")
     git("-C", "seed", "add", "README")
     git("-C", "seed", *AUTHOR, "commit", "-m", "Seed")
-    git("clone", "--bare", "seed", "project.git")
+    git("clone", "--bare", "seed", "acme/project.git")
     origin.default = backend
     return git
 
@@ -57,7 +57,7 @@ def test_clone_and_a_chunked_push(proxy, origin, server):
     clone_and_commit(sandbox, content)
     sandbox.run("git", "-C", "work", "push")
 
-    assert server("-C", "project.git", "show", "main:data") == content
+    assert server("-C", "acme/project.git", "show", "main:data") == content
     push = origin.requests[-1]
     assert push.get("Transfer-Encoding") == "chunked"
     record = proxy.log.wait("response", 2, url=f"{URL}/git-receive-pack")[-1]
@@ -72,6 +72,19 @@ def test_refused_push_shows_its_reason(proxy, origin, server):
     said = sandbox.run("git", "-C", "work", "push", succeeds=False).stderr
     assert "remote: " in said and "denied_by_rule" in said
     assert proxy.log.one("request", decision="deny")["id"] in said
+    assert not any("receive-pack" in request.target for request in origin.requests)
+
+
+def test_preset_lets_git_clone_and_refuses_a_push_where_git_shows_why(proxy, origin, server):
+    proxy.start({"allow": [{"preset": "github", "host": HOST}]}, sessions=SESSIONS)
+    sandbox = Sandbox(proxy)
+    clone_and_commit(sandbox, b"small")
+    assert proxy.log.records("request", method="POST", rule="preset:github")
+
+    said = sandbox.run("git", "-C", "work", "push", succeeds=False).stderr
+    refusal = proxy.log.one("request", decision="deny")
+    assert refusal["url"] == f"{URL}/info/refs?service=git-receive-pack"
+    assert "remote: " in said and "path_not_allowed" in said and refusal["id"] in said
     assert not any("receive-pack" in request.target for request in origin.requests)
 
 

@@ -89,8 +89,7 @@ static bool model_host_matches(const struct rule *rule, const struct host *host)
     return !host->is_ip && span_ends(span_of(host->name), span_of(rule->host + 1));
 }
 
-static bool model_matches(const struct rule *rule, const struct policy_request *request,
-                          bool denies)
+static bool model_meets(const struct rule *rule, const struct policy_request *request, bool denies)
 {
     const struct url *url = request->url;
     bool matches = rule->path_count == 0;
@@ -100,16 +99,26 @@ static bool model_matches(const struct rule *rule, const struct policy_request *
         matches &= (denies ? query_may_meet : query_surely_meets)(url->query, &rule->query[i]);
     if (!denies && request->has_body && methods_are_read_only(rule->methods))
         return false;
-    return matches && model_host_matches(rule, &url->host) && rule_has_port(rule, url->port) &&
-           (rule->methods & method_named(request->method)) != 0;
+    return matches && (rule->methods & method_named(request->method)) != 0;
+}
+
+static bool model_matches(const struct rule *rule, const struct policy_request *request,
+                          bool denies)
+{
+    for (size_t i = 0; i < rule->exception_count; i++)
+        if (model_meets(&rule->exceptions[i], request, true))
+            return false;
+    return model_host_matches(rule, &request->url->host) &&
+           rule_has_port(rule, request->url->port) && model_meets(rule, request, denies);
 }
 
 static const struct rule *model_find(const struct rule_list *rules,
                                      const struct policy_request *request, bool denies)
 {
-    for (int wildcards = 0; wildcards < 2; wildcards++)
+    for (int rank = 0; rank < 4; rank++)
         for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
-            if ((rule->host[0] == '*') == wildcards && model_matches(rule, request, denies))
+            if (2 * (rule->preset != NULL) + (rule->host[0] == '*') == rank &&
+                model_matches(rule, request, denies))
                 return rule;
     return NULL;
 }
@@ -123,13 +132,16 @@ static void append_random_rules(struct buf *out, const char *list, size_t count)
     static const char *const queries[] = {"", "", "", ", query: {q: 1}"};
     static const char *const paths[] = {"/",     "/a",   "/a/",   "/A/b",    "/a/*",
                                         "/a/**", "/*/b", "/**/b", "/a/b/**", "/b*"};
+    static const char *const extras[] = {"", "", ", from_preset: x",
+                                         ", from_preset: x, except: {paths: /a/*}",
+                                         ", except: [{methods: POST}, {query: {q: 2}, paths: /a}]"};
     buf_printf(out, "%s: [", list);
     while (count-- > 0) {
         buf_printf(out, "{host: %s%s%s%s", UNIT_PICK(hosts), UNIT_PICK(ports), UNIT_PICK(methods),
                    UNIT_PICK(queries));
         if (unit_random_below(3) > 0)
             buf_printf(out, ", paths: [%s, %s]", UNIT_PICK(paths), UNIT_PICK(paths));
-        buf_append(out, SPAN("}, "));
+        buf_printf(out, "%s}, ", strcmp(list, "allow") == 0 ? UNIT_PICK(extras) : "");
     }
     buf_append(out, SPAN("], "));
 }

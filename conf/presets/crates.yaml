@@ -1,0 +1,9 @@
+summary: Fetch Rust crates from crates.io
+sites:
+  - hosts: index.crates.io
+    allow: {methods: [GET, HEAD]}
+  - hosts: static.crates.io
+    allow: {methods: [GET, HEAD], paths: /crates/**}
+  - hosts: crates.io
+    credentials: true
+    allow: {methods: [GET, HEAD], paths: /api/v1/crates/**}

@@ -1,0 +1,13 @@
+summary: Call Google's Gemini models, without uploads
+sites:
+  - hosts: generativelanguage.googleapis.com
+    credentials: true
+    allow:
+      - methods: POST
+        paths:
+          - /v1*/models/*:generateContent
+          - /v1*/models/*:streamGenerateContent
+          - /v1*/models/*:countTokens
+          - /v1*/models/*:embedContent
+          - /v1*/models/*:batchEmbedContents
+      - {methods: [GET, HEAD], paths: [/v1*/models, /v1*/models/*]}

@@ -1,0 +1,10 @@
+summary: Pull images from GitHub's container registry
+sites:
+  - hosts: ghcr.io
+    allow: {methods: [GET, HEAD], paths: /v2/**}
+  # Only here: the registry itself wants the token that this hands out.
+  - hosts: ghcr.io
+    credentials: true
+    allow: {methods: [GET, HEAD, POST], paths: /token}
+  - hosts: pkg-containers.githubusercontent.com
+    allow: {methods: [GET, HEAD], paths: /ghcr*/blobs/**}

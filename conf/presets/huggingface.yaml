@@ -1,0 +1,22 @@
+summary: Download models and data sets from Hugging Face
+except:                         # the GETs that begin an upload
+  - paths: /api/**/xet-write-token/**
+  - query: {service: git-receive-pack}
+sites:
+  - hosts: huggingface.co
+    credentials: true
+    allow:
+      - methods: [GET, HEAD]
+      - methods: POST           # asks about files
+        paths: [/api/*s/*/paths-info/*, /api/*s/*/*/paths-info/*]
+  - hosts:                      # https://huggingface.co/.well-known/meta.json lists these
+      - cas-server.xethub.hf.co
+      - cas-server.xethub-eu.hf.co
+      - cas-bridge.xethub.hf.co
+      - transfer.xethub.hf.co
+      - transfer.xethub-eu.hf.co
+      - cdn-lfs.hf.co
+      - cdn-lfs-us-1.hf.co
+      - cdn-lfs-eu-1.hf.co
+      - "*.cdn.hf.co"
+    allow: {methods: [GET, HEAD]}

@@ -1,0 +1,10 @@
+summary: Install packages from an npm registry
+hosts_from: npm
+sites:
+  - allow:
+      - methods: [GET, HEAD]
+      - methods: POST           # npm audit, which an install runs too
+        paths:
+          - /-/npm/v1/security/advisories/bulk
+          - /-/npm/v1/security/audits
+          - /-/npm/v1/security/audits/quick

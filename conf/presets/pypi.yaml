@@ -1,0 +1,7 @@
+summary: Install Python packages from PyPI
+sites:
+  - hosts: pypi.org
+    credentials: true
+    allow: {methods: [GET, HEAD], paths: [/simple/**, /pypi/**]}
+  - hosts: files.pythonhosted.org
+    allow: {methods: [GET, HEAD], paths: /packages/**}

@@ -1,0 +1,7 @@
+summary: Install gems from RubyGems
+sites:
+  - hosts: [rubygems.org, index.rubygems.org]
+    credentials: true
+    allow:
+      methods: [GET, HEAD]
+      paths: [/versions, /names, /info/*, /gems/*, /quick/**, /*specs.4.8.gz]

@@ -1,0 +1,164 @@
+/* A preset's file, whether it is built in or named under `presets`. */
+#include "proxy/config/presets.h"
+
+#include "lib/file.h"
+#include "lib/jw.h"
+#include "proxy/config/kinds.h"
+
+#define PRESET_FILE_MAX MIB
+#define ITEMS_MAX 64
+
+static READER(site_host)
+{
+    struct rule target = {0};
+    if (!read_target(reader, node, &target))
+        return false;
+    *(const char **)value = target.host;
+    return target.port_count == 0 ||
+           refuse_value(reader, node, "is more than a host; put ports and paths in its rules");
+}
+
+static const struct kind site_host_kind = {
+    .size = sizeof(char *), .read = read_site_host, .write = write_text};
+
+static const struct key site_keys[] = {
+    {LIST("hosts", site_host_kind, struct site, hosts, host_count, ITEMS_MAX), .least = 1},
+    {KEY("credentials", bool_kind, struct site, takes_credentials)},
+    {LIST("allow", site_rule_kind, struct site, rules, rule_count, ITEMS_MAX), .least = 1},
+    {0},
+};
+
+static READER(site)
+{
+    return read_keys(reader, node, site_keys, value) &&
+           (((const struct site *)value)->rule_count > 0 ||
+            refuse(reader, node->line, "this site has no rules; add them under allow"));
+}
+
+static const struct kind site_kind = {
+    .size = sizeof(struct site), .read = read_site, .write = write_section, .keys = site_keys};
+static const struct kind tool_kind = CHOICE(package_tool_names);
+
+static const struct key keys[] = {
+    {KEY("summary", text_kind, struct preset, summary), .is_optional = true},
+    {KEY("hosts_from", tool_kind, struct preset, hosts_from), .is_optional = true},
+    {LIST("roots", pattern_kind, struct preset, roots, root_count, ITEMS_MAX), .least = 1},
+    {LIST("except", exception_kind, struct preset, exceptions, exception_count, ITEMS_MAX)},
+    {LIST("sites", site_kind, struct preset, sites, site_count, ITEMS_MAX), .least = 1},
+    {0},
+};
+
+static bool check_sites(struct reader *reader, const struct node *root, const struct preset *preset)
+{
+    if (preset->site_count == 0)
+        return refuse(reader, root->line,
+                      "a preset needs sites; `postern presets pypi` prints an example");
+    for (size_t i = 0; i < preset->site_count; i++)
+        if ((preset->sites[i].host_count > 0) == (preset->hosts_from != TOOL_NONE))
+            return refuse(reader, items_of(find_key(root, "sites")).nodes[i].line,
+                          "either give every site its hosts, or give none and set hosts_from");
+    return true;
+}
+
+static size_t place_of(const struct config *config, struct span name)
+{
+    size_t i = 0;
+    while (i < config->presets.count &&
+           !span_equal_nocase(span_of(config->presets.items[i]->name), name))
+        i++;
+    return i;
+}
+
+static void add_or_replace(struct reader *reader, const struct preset *preset)
+{
+    struct config *config = reader->config;
+    size_t place = place_of(config, span_of(preset->name));
+    if (place == config->presets.count)
+        config->presets.items = arena_grow(reader->arena, (void *)config->presets.items,
+                                           config->presets.count++, sizeof(void *));
+    config->presets.items[place] = preset;
+}
+
+/* Messages name the preset's own file and line. */
+static bool read_text_of(struct reader *reader, struct preset *preset)
+{
+    const char *origin = reader->origin;
+    reader->origin = preset->path != NULL ? preset->path : preset->name;
+    struct arena *tree = arena_new();
+    struct node root;
+    struct flaw flaw;
+    bool ok = node_parse(preset->text, tree, &root, &flaw)
+                  ? read_keys(reader, &root, keys, preset) && check_sites(reader, &root, preset)
+                  : refuse(reader, flaw.line, "%s", flaw.error.text);
+    arena_free(tree);
+    reader->origin = origin;
+    if (ok)
+        add_or_replace(reader, preset);
+    return ok;
+}
+
+bool read_built_in_presets(struct reader *reader)
+{
+    for (const struct preset_file *file = preset_files; file->name != NULL; file++) {
+        struct preset *preset = arena_alloc(reader->arena, 1, sizeof *preset);
+        *preset = (struct preset){.name = file->name, .text = file->text};
+        if (!read_text_of(reader, preset))
+            return false;
+    }
+    return true;
+}
+
+static READER(preset)
+{
+    struct preset *preset = value;
+    if (!read_name(reader, node, &preset->name))
+        return false;
+    if (node->type == NODE_MAP)
+        return refuse(reader, node->line,
+                      "a preset has a file of its own; move these keys there, and write %s: FILE",
+                      preset->name);
+    if (!path_kind.read(reader, node, key, (void *)&preset->path))
+        return false;
+    struct buf bytes = {0};
+    struct error error;
+    bool is_read = file_read(preset->path, PRESET_FILE_MAX, &bytes, &error);
+    preset->text = arena_copy(reader->arena, buf_peek(&bytes));
+    buf_free(&bytes);
+    return is_read ? read_text_of(reader, preset)
+                   : refuse(reader, node->line, "presets: %s", error.text);
+}
+
+static WRITER(preset)
+{
+    const struct preset *preset = value;
+    jw_key(out, span_of(preset->name));
+    jw_string(out, NULL, preset->path);
+}
+
+const struct kind preset_kind = KIND(struct preset, preset);
+
+const struct preset *preset_find(const struct config *config, struct span name, struct error *error)
+{
+    size_t place = place_of(config, name);
+    if (place < config->presets.count)
+        return config->presets.items[place];
+    struct spelling spelling = {.typed = name};
+    struct buf names = {0};
+    for (size_t i = 0; i < config->presets.count; i++) {
+        spelling_consider(&spelling, config->presets.items[i]->name);
+        buf_printf(&names, "%s%s", i > 0 ? ", " : "", config->presets.items[i]->name);
+    }
+    if (spelling.nearest != NULL)
+        fail(error, "there is no preset \"%.*s\"; did you mean \"%s\"?", SHOWN(name),
+             spelling.nearest);
+    else
+        fail(error, "there is no preset \"%.*s\"; the presets are %s", SHOWN(name),
+             buf_text(&names));
+    buf_free(&names);
+    return NULL;
+}
+
+void preset_describe(const struct preset *preset, struct buf *out)
+{
+    write_keys(out, keys, preset);
+}

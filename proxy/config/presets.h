@@ -1,0 +1,45 @@
+/* presets.h: named sets of allow rules. A rule that names one is replaced, at load, by copies of
+ * the preset's rules, so nothing above this room knows more of them than a rule's `preset`. */
+#ifndef POSTERN_CONFIG_PRESETS_H
+#define POSTERN_CONFIG_PRESETS_H
+
+#include "proxy/config/mirrors.h"
+#include "proxy/config/schema.h"
+
+/* Hosts that serve the same things. */
+struct site {
+    const char *const *hosts; /* patterns, as in struct rule; none if the preset has `hosts_from` */
+    size_t host_count;
+    bool takes_credentials;   /* never true of a host that others redirect to */
+    const struct rule *rules; /* with no host, and paths that start at the preset's roots */
+    size_t rule_count;
+};
+
+struct preset {
+    const char *name, *summary;
+    const char *path; /* NULL if it is built in */
+    struct span text; /* the file as it was written */
+    enum package_tool hosts_from;
+    const struct path_pattern *roots; /* none for / */
+    size_t root_count;
+    const struct rule *exceptions; /* to all of its rules, since on a mirror they share one host */
+    size_t exception_count;
+    const struct site *sites;
+    size_t site_count;
+};
+
+/* The files of conf/presets/ by name, which the build embeds. A zeroed one follows the last. */
+extern const struct preset_file {
+    const char *name;
+    struct span text;
+} preset_files[];
+
+MUST_USE bool read_built_in_presets(struct reader *reader);
+
+/* If there is none of that name, it returns NULL and the error names the nearest. */
+const struct preset *preset_find(const struct config *config, struct span name,
+                                 struct error *error);
+/* Appends its keys as JSON. */
+void preset_describe(const struct preset *preset, struct buf *out);
+
+#endif
