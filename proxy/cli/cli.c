@@ -1,6 +1,5 @@
 #include "proxy/cli/cli.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -90,8 +89,7 @@ bool cli_has(const struct call *call, const struct flag *flag)
 
 const char *cli_operand(const struct call *call, size_t index)
 {
-    assert(index < call->operands.count);
-    return call->operands.items[index];
+    return index < call->operands.count ? call->operands.items[index] : NULL;
 }
 
 static void add_word(struct call *call, struct words *words, const char *word)
@@ -204,7 +202,8 @@ static bool read_arguments(struct call *call, struct error *error)
         if (!fits)
             return false;
     }
-    if (HAS_ITEM(call->command->operands, call->operands.count))
+    if (HAS_ITEM(call->command->operands, call->operands.count) &&
+        call->command->operands[call->operands.count][0] != '[')
         return fail(error, "%s is missing", call->command->operands[call->operands.count]);
     return true;
 }

@@ -8,6 +8,8 @@
 /* The root of the tree: its table is in commands.c. */
 extern const struct command postern_command;
 
+extern const struct command init_command;
+extern const struct command presets_command;
 extern const struct command serve_command;
 extern const struct command check_command;
 extern const struct command explain_command;

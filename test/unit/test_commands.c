@@ -134,3 +134,77 @@ TEST_EACH(check_loads_the_ca_and_writes_nothing, 2)
     assert_contains(row == 0 ? out : err, row == 0 ? "valid" : "expired");
     ck_assert_int_ne(access("state", F_OK), 0);
 }
+
+TEST(env_gives_the_same_values_in_every_form)
+{
+    configure(POLICY "advertise: {proxy: 'gate.test:1', ca_path: /a b/ca.pem}\n"
+                     "sessions: {s: {policy: main, token: \"$it's #1 @:/é\"}}\n");
+#define URL "http://s:%24it%27s%20%231%20%40%3A%2F%C3%A9@gate.test:1"
+    must_run("env --config c");
+    assert_contains(out, "export https_proxy='" URL "'\n");
+    must_run("env --config c --json");
+    assert_contains(out, "\"https_proxy\":\"" URL "\"");
+    must_run("env --config c --dotenv");
+    assert_contains(out, "\nhttps_proxy=" URL "\n");
+    assert_contains(out, "\nno_proxy=\n");
+    assert_contains(out, "\nSSL_CERT_FILE=/a b/ca.pem\n");
+    ck_assert_int_eq(run("env --config c --dotenv --json"), STATUS_USAGE);
+    ck_assert_int_eq(run("env --state-dir $x --dotenv"), STATUS_USAGE);
+    ck_assert_str_eq(out, "");
+}
+
+TEST(a_printed_preset_can_be_changed_and_used)
+{
+    configure("presets: {pypi: saved}\n");
+    must_run("presets");
+    assert_contains(out, "\npypi         Install");
+    must_run("presets --json github");
+    assert_contains(out, "\"except\":[{\"query\":{\"service\":\"git-receive-pack\"}}]");
+    must_run("presets maven");
+    scratch_write("saved", span_of(out));
+    must_run("explain --config c --allow preset:pypi GET https://repo1.maven.org/maven2/a");
+    assert_contains(out, "preset:pypi");
+    ck_assert_int_eq(run("presets mavne"), STATUS_USAGE);
+    assert_contains(err, "did you mean \"maven\"");
+}
+
+TEST(init_writes_a_private_file_that_works_and_never_replaces_it)
+{
+    scratch_enter();
+    must_run("init");
+    const char *written = scratch_read("postern.yaml");
+    ck_assert_uint_eq(scratch_mode("postern.yaml"), 0600);
+    must_run("check --config postern.yaml");
+    ck_assert_str_eq(err, "");
+    must_run("explain --config postern.yaml GET https://pypi.org/simple/six/");
+    ck_assert_int_eq(run("init"), STATUS_FAILED);
+    ck_assert_str_eq(scratch_read("postern.yaml"), written);
+}
+
+TEST(init_takes_rules_and_gives_each_session_its_own_token)
+{
+    scratch_enter();
+    must_run("init --config c --session a --session null --allow *.a.test --allow preset:go "
+             "--allow [::1]:81 --allow {\"host\":\"b.test\"}");
+    must_run("explain --config c --session null GET https://x.a.test/");
+    must_run("explain --config c --session a GET https://b.test/");
+    ck_assert_int_eq(run("explain --config c --session a GET https://pypi.org/simple/"),
+                     STATUS_FAILED);
+    const char *first = strstr(scratch_read("c"), "pst_");
+    ck_assert_int_ne(strncmp(first, strstr(first + 1, "pst_"), 52), 0);
+}
+
+static const char *const bad_starts[][2] = {
+    {"init --allow preset:pypy", "did you mean \"pypi\""},
+    {"init --allow a.test\nworkers:\t1", "line break"},
+    {"init --session a --session a", "repeated"},
+    {"init --session a#b", "letters, digits"},
+};
+
+TEST_EACH(init_leaves_no_file_that_would_not_load, COUNT_OF(bad_starts))
+{
+    scratch_enter();
+    ck_assert_int_eq(run(bad_starts[row][0]), STATUS_USAGE);
+    assert_contains(err, bad_starts[row][1]);
+    ck_assert_uint_eq(scratch_count("."), 2); /* what run() diverts into */
+}

@@ -1,0 +1,60 @@
+#include "proxy/config/environment.h"
+
+#include "lib/encoding.h"
+
+const char *environment_address(const struct config *config, struct arena *arena)
+{
+    if (config->advertise.proxy != NULL)
+        return arena_text(arena, span_of(config->advertise.proxy));
+    if (config->listen.proxy.count == 0 || config->listen.proxy.items[0].port == 0)
+        return NULL;
+    struct endpoint listener = config->listen.proxy.items[0];
+    if (ip_is_unspecified(listener.ip))
+        return arena_printf(arena, "%s:%u", ip_is_v4(listener.ip) ? "127.0.0.1" : "[::1]",
+                            listener.port);
+    return arena_printf(arena, "%s", endpoint_text(listener).text);
+}
+
+const char *environment_proxy_url(const char *address, const char *session, const char *token,
+                                  struct arena *arena)
+{
+    if (token == NULL)
+        return arena_printf(arena, "http://%s", address);
+    struct buf login = {0};
+    percent_encode(&login, span_of(session));
+    buf_append_byte(&login, ':');
+    percent_encode(&login, span_of(token));
+    const char *url = arena_printf(arena, "http://%s@%s", buf_text(&login), address);
+    buf_free(&login);
+    return url;
+}
+
+struct environment environment_of(const char *proxy_url, const char *bundle_path,
+                                  struct arena *arena)
+{
+    const struct variable variables[] = {
+        /* wget and apt read only the lower case, and some programs only the upper. */
+        {"http_proxy", proxy_url},
+        {"https_proxy", proxy_url},
+        {"HTTP_PROXY", proxy_url},
+        {"HTTPS_PROXY", proxy_url},
+        /* An inherited value would send some requests elsewhere. */
+        {"no_proxy", ""},
+        {"NO_PROXY", ""},
+        {"all_proxy", ""},
+        {"ALL_PROXY", ""},
+        {"NODE_USE_ENV_PROXY", "1"},
+        {"GIT_HTTP_PROXY_AUTHMETHOD", "basic"}, /* or git sends its token only after a 407 */
+        {"SSL_CERT_FILE", bundle_path},         /* OpenSSL, Go, uv and httpx */
+        {"REQUESTS_CA_BUNDLE", bundle_path},
+        {"CURL_CA_BUNDLE", bundle_path},
+        {"PIP_CERT", bundle_path},
+        {"GIT_SSL_CAINFO", bundle_path},
+        {"NODE_EXTRA_CA_CERTS", bundle_path},
+        {"CARGO_HTTP_CAINFO", bundle_path},
+        {"DENO_CERT", bundle_path},
+        {"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", bundle_path},
+    };
+    void *items = memcpy(arena_alloc(arena, 1, sizeof variables), variables, sizeof variables);
+    return (struct environment){items, COUNT_OF(variables)};
+}

@@ -1,0 +1,27 @@
+/* environment.h: the variables that send a sandbox's clients through the proxy. Whatever hands them
+ * out takes them from here. All that is returned lives in `arena`. */
+#ifndef POSTERN_CONFIG_ENVIRONMENT_H
+#define POSTERN_CONFIG_ENVIRONMENT_H
+
+#include "proxy/config/config.h"
+
+struct variable {
+    const char *name, *value;
+};
+
+struct environment {
+    const struct variable *items;
+    size_t count;
+};
+
+/* HOST:PORT for a sandbox: `advertise.proxy`, or else the first listener, on loopback if it is on
+ * every address. NULL if the kernel picks the port. */
+const char *environment_address(const struct config *config, struct arena *arena);
+/* With no `token`, the URL names no session either. */
+const char *environment_proxy_url(const char *address, const char *session, const char *token,
+                                  struct arena *arena);
+/* It borrows both. `bundle_path` is where the sandbox finds the CA and the system's roots. */
+struct environment environment_of(const char *proxy_url, const char *bundle_path,
+                                  struct arena *arena);
+
+#endif
