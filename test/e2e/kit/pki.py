@@ -57,7 +57,8 @@ class Authority:
         self.key_path.touch(0o600)
         self.key_path.write_bytes(_key_pem(self.key))
 
-    def server_context(self, names: Sequence[str], days: Days = CURRENT) -> ssl.SSLContext:
+    def issue(self, names: Sequence[str], days: Days = CURRENT) -> Path:
+        """A file with a server's certificate and key, which the next call overwrites."""
         key = ec.generate_private_key(ec.SECP256R1())
         draft = self._identify(self._draft("mock origin", key, days), key).add_extension(
             x509.SubjectAlternativeName([_alternative_name(name) for name in names]), False)
@@ -65,8 +66,11 @@ class Authority:
         self.last_leaf = cert.public_bytes(serialization.Encoding.DER)
         path = self.cert_path.with_suffix(".leaf")
         path.write_bytes(cert.public_bytes(serialization.Encoding.PEM) + _key_pem(key))
+        return path
+
+    def server_context(self, names: Sequence[str], days: Days = CURRENT) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(path)
+        context.load_cert_chain(self.issue(names, days))
         return context
 
     def _draft(self, name: str, key: Key, days: Days) -> x509.CertificateBuilder:

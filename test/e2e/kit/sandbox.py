@@ -27,3 +27,7 @@ class Sandbox:
             timeout=2 * PATIENCE)
         assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
         return result
+
+    def shell(self, line: str) -> None:
+        """Runs a line of set-up, as docs/clients.md gives it."""
+        self.run("sh", "-ec", line)
