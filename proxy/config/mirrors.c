@@ -14,6 +14,7 @@ const char *const package_tool_names[] = {
 };
 
 struct search {
+    enum package_tool tool;
     const char *root;
     struct arena *arena;
     struct mirrors found;
@@ -34,7 +35,7 @@ static void add_url(struct search *search, struct span url)
     struct span host = span_cut(&path, '/');
     while (span_has(host, '@'))
         span_cut(&host, '@');
-    bool has_token = span_starts(path, SPAN("t/"));
+    bool has_token = search->tool == TOOL_CONDA && span_starts(path, SPAN("t/"));
     if (has_token) {
         path = span_skip(path, 2);
         span_cut(&path, '/');
@@ -237,7 +238,7 @@ static void find_conda(struct search *search)
 
 struct mirrors mirrors_find(enum package_tool tool, const char *root, struct arena *arena)
 {
-    struct search search = {.root = root, .arena = arena};
+    struct search search = {.tool = tool, .root = root, .arena = arena};
     switch (tool) {
     case TOOL_NPM:
         find_npm(&search);

@@ -23,6 +23,7 @@ static const struct {
     {TOOL_NPM,
      "https://e.example/ ",
      {"home/.npmrc", "fund=false", "etc/npmrc", "registry=https://e.example"}},
+    {TOOL_NPM, "https://a.example/t/team ", {"etc/npmrc", "registry=https://a.example/t/team"}},
     {TOOL_APT, "", {SOURCES, "# deb http://a.example/debian stable main\ndeb file:/srv ./"}},
     {TOOL_APT,
      "http://a.example/debian https://b.example:8443/r ",
