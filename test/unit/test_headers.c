@@ -84,7 +84,8 @@ TEST(an_origin_cannot_pose_as_postern_or_point_around_it)
                                           "A=1|Set-Cookie=1|Content-Length=1|Set-Cookie=2");
     ck_assert_str_eq(text_of(headers_for_client(&fields, rig_arena())),
                      "Set-Cookie=1|Content-Length=1|Set-Cookie=2");
-    ck_assert_str_eq(text_of(trailers_for_client(&(struct http_fields){0}, &fields, rig_arena())),
+    struct http_fields head = fields_of("Connection=a");
+    ck_assert_str_eq(text_of(trailers_for_client(&head, &fields, rig_arena())),
                      "Set-Cookie=1|Set-Cookie=2");
 }
 
