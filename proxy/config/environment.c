@@ -51,6 +51,7 @@ struct environment environment_of(const char *proxy_url, const char *bundle_path
         {"PIP_CERT", bundle_path},
         {"GIT_SSL_CAINFO", bundle_path},
         {"NODE_EXTRA_CA_CERTS", bundle_path},
+        {"npm_config_cafile", bundle_path}, /* or one in an npmrc would replace the line above */
         {"CARGO_HTTP_CAINFO", bundle_path},
         {"DENO_CERT", bundle_path},
         {"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", bundle_path},
