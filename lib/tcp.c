@@ -187,7 +187,7 @@ static short events_wanted(const struct tcp *t)
     if (wants_input(t))
         return (short)(write | EV_READ);
     /* A socket that is finished or left unread stays readable; only an edge can tell of a reset. */
-    return t->stream.unwritable ? 0 : (short)(write | EV_READ | EV_ET);
+    return (short)(t->stream.unwritable ? 0 : write | EV_READ | EV_ET);
 }
 
 static void watch(struct tcp *t)

@@ -11,3 +11,4 @@ sites:
           - /v1/chat/completions
           - /v1/embeddings
       - {methods: [GET, HEAD], paths: [/v1/models, /v1/models/*]}
+      - {methods: GET, paths: /v1/responses, websocket: true}

@@ -115,6 +115,8 @@ static void put_upstream(struct buf *out, const struct upstream_record *upstream
     optional_string(out, "tls_version", upstream->tls_version);
     optional_string(out, "certificate_sha256", upstream->certificate_sha256);
     jw_bool(out, "reused", upstream->reused);
+    if (upstream->is_parent)
+        jw_bool(out, "parent", true);
     jw_object_end(out);
 }
 

@@ -126,20 +126,19 @@ static bool takes_body(const struct request_record *request)
     return request->body_is_whole || request->body.len > 0;
 }
 
-static void describe_body_in_hand(struct trail *trail, struct buf *out,
-                                  const struct request_record *request)
+static void describe_body_in_hand(struct trail *trail, struct buf *out, struct span bytes,
+                                  bool is_whole)
 {
     struct body_record body = {
-        .mode = request->bodies,
-        .size = (int64_t)request->body.len,
-        .is_complete = request->body_is_whole,
-        .stored = MIN((int64_t)request->body.len, AUDIT_INLINE_MAX),
-        .bytes = request->body,
+        .mode = trail->request_body.mode,
+        .size = (int64_t)bytes.len,
+        .is_complete = is_whole,
+        .stored = MIN((int64_t)bytes.len, AUDIT_INLINE_MAX),
+        .bytes = bytes,
     };
     if (body.mode != AUDIT_BODIES_NONE)
-        body.hash = digest_of(trail->owner.port->digest, request->body);
+        body.hash = digest_of(trail->owner.port->digest, bytes);
     record_body(out, "body", &body);
-    trail->request_body.size = body.size;
 }
 
 static size_t kept_of_request(const struct trail *trail, struct span bytes)
@@ -158,8 +157,10 @@ void trail_record_request(struct trail *trail, const struct request_record *requ
     write_subject(trail, request);
     struct buf *out = begin_record(trail, "request");
     record_request(out, trail->owner.port->redactor, request);
-    if (takes_body(request))
-        describe_body_in_hand(trail, out, request);
+    if (takes_body(request)) {
+        describe_body_in_hand(trail, out, request->body, request->body_is_whole);
+        trail->request_body.size = (int64_t)request->body.len;
+    }
     hand_over(trail, &trail->request, (struct entry){.opens = request->opens ? &trail->open : NULL},
               0);
 
@@ -261,6 +262,16 @@ int64_t trail_note_interim(struct trail *trail, const struct http_head *response
     struct buf *out = begin_note(trail, "interim");
     jw_number(out, "status", response->status);
     redact_fields(trail->owner.port->redactor, out, "headers", &response->fields, NULL);
+    return end_note(trail);
+}
+
+int64_t trail_note_message(struct trail *trail, const struct message_record *message)
+{
+    struct buf *out = begin_note(trail, "message");
+    jw_string(out, "from", message->is_from_client ? "client" : "origin");
+    jw_number(out, "opcode", message->opcode);
+    jw_bool(out, "final", message->is_final);
+    describe_body_in_hand(trail, out, message->payload, true);
     return end_note(trail);
 }
 

@@ -69,6 +69,7 @@ struct upstream_record {
     const char *tls_version; /* may be NULL */
     char certificate_sha256[65];
     bool reused;
+    bool is_parent; /* `address` is that of a parent proxy */
 };
 
 /* Since the request's head arrived; 0 for a step that was not reached. */
@@ -88,6 +89,13 @@ struct response_record {
     enum outcome outcome;
     enum reason reason;
     const char *detail; /* may be NULL */
+};
+
+/* A WebSocket message, a piece of one, or a control frame. */
+struct message_record {
+    bool is_from_client, is_final;
+    int opcode;
+    struct span payload; /* at most AUDIT_INLINE_MAX */
 };
 
 struct trail;
@@ -111,6 +119,7 @@ void trail_add_response_body(struct trail *trail, struct span bytes);
  * which trail_notes_written() reaches once what it describes may pass. */
 int64_t trail_note_trailers(struct trail *trail, const struct http_fields *request_trailers);
 int64_t trail_note_interim(struct trail *trail, const struct http_head *response);
+int64_t trail_note_message(struct trail *trail, const struct message_record *message);
 int64_t trail_notes_written(const struct trail *trail);
 
 /* Whether the request's record is in the file, so that its head may leave. */

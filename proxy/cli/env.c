@@ -31,7 +31,8 @@ static const char *find_proxy_url(const struct call *call, const struct config *
         say("the proxy has no fixed port; give --listen, or set advertise.proxy");
         return NULL;
     }
-    if (config->advertise.proxy == NULL && ip_is_unspecified(config->listen.proxy.items[0].ip))
+    if (config->advertise.proxy == NULL &&
+        ip_is_unspecified(config->listen[DOOR_PROXY].items[0].ip))
         say("warning: these lines reach the proxy over loopback; for a sandbox elsewhere, set "
             "advertise.proxy");
     return environment_proxy_url(address, session->name, session->token, arena);

@@ -54,16 +54,16 @@ static struct verdict judge(const struct policy *policy, const struct question *
 /* The gateway may be another machine, so all that is known of it is where it listens. */
 static bool may_reach(const struct config *config, const struct rule *rule, struct endpoint address)
 {
-    struct endpoints listeners = config->listen.proxy;
-    struct ip *own = mem_zalloc(listeners.count, sizeof *own);
-    for (size_t i = 0; i < listeners.count; i++)
-        own[i] = listeners.items[i].ip;
-    struct gateway gateway = {.addresses = own,
-                              .address_count = listeners.count,
-                              .listeners = listeners.items,
-                              .listener_count = listeners.count};
+    size_t count = 0;
+    struct endpoint *listeners = config_listeners(config, &count);
+    struct ip *own = mem_zalloc(count, sizeof *own);
+    for (size_t i = 0; i < count; i++)
+        own[i] = listeners[i].ip;
+    struct gateway gateway = {
+        .addresses = own, .address_count = count, .listeners = listeners, .listener_count = count};
     bool allowed = guard_allows(rule, &gateway, address);
     free(own);
+    free(listeners);
     return allowed;
 }
 

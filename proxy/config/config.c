@@ -53,7 +53,7 @@ static bool read_listen_flag(struct reader *reader, const char *text)
     struct endpoint *listener = arena_alloc(reader->arena, 1, sizeof *listener);
     struct node node = text_node(text);
     reader->origin = "--listen";
-    reader->config->listen.proxy = (struct endpoints){listener, 1};
+    reader->config->listen[DOOR_PROXY] = (struct endpoints){listener, 1};
     return listener_kind.read(reader, &node, NULL, listener);
 }
 
@@ -219,6 +219,19 @@ void config_free(struct config *config)
     table_free(&config->sessions_by_name);
     table_free(&config->upstream.hosts);
     arena_free(config->arena);
+}
+
+struct endpoint *config_listeners(const struct config *config, size_t *count)
+{
+    struct endpoint *all = NULL;
+    *count = 0;
+    for (enum door door = 0; door < DOOR_COUNT; door++) {
+        for (size_t i = 0; i < config->listen[door].count; i++) {
+            all = mem_resize(all, *count + 1, sizeof *all);
+            all[(*count)++] = config->listen[door].items[i];
+        }
+    }
+    return all;
 }
 
 const struct session_config *config_session(const struct config *config, const char *name)

@@ -41,6 +41,18 @@ struct timeouts {
     usec head, connect, idle, keepalive, pool, drain;
 };
 
+/* The kinds of listener. */
+enum door {
+    DOOR_PROXY,
+    DOOR_SOCKS,
+    DOOR_COUNT,
+};
+
+struct parent_proxy {
+    struct url url;          /* SCHEME_NONE if there is no parent */
+    struct span credentials; /* the value of Proxy-Authorization; may be empty */
+};
+
 #define WORKERS_MAX 64
 
 struct preset;
@@ -49,9 +61,7 @@ struct config {
     struct arena *arena; /* holds all that follows */
     const char *state_dir;
     int workers; /* 0 for one on each core */
-    struct {
-        struct endpoints proxy;
-    } listen;
+    struct endpoints listen[DOOR_COUNT];
     struct {
         const char *proxy;   /* HOST:PORT, or NULL */
         const char *ca_path; /* or NULL */
@@ -63,6 +73,9 @@ struct config {
         const struct pinned_host *pinned; /* the same, as written */
         size_t pinned_count;
         struct endpoints dns; /* none for the system's */
+        struct parent_proxy parent;
+        const char *const *direct; /* patterns of the hosts that skip the parent */
+        size_t direct_count;
     } upstream;
     struct audit_options audit;
     struct {
@@ -102,6 +115,8 @@ struct config_source {
 struct config *config_load(const struct config_source *source, struct error *error);
 void config_free(struct config *config);
 
+/* The listeners of every kind, in one array that the caller frees. */
+struct endpoint *config_listeners(const struct config *config, size_t *count);
 /* NULL if there is none. */
 const struct session_config *config_session(const struct config *config, const char *name);
 /* Appends the effective configuration as JSON, without secrets. */

@@ -6,9 +6,9 @@ const char *environment_address(const struct config *config, struct arena *arena
 {
     if (config->advertise.proxy != NULL)
         return arena_text(arena, span_of(config->advertise.proxy));
-    if (config->listen.proxy.count == 0 || config->listen.proxy.items[0].port == 0)
+    if (config->listen[DOOR_PROXY].count == 0 || config->listen[DOOR_PROXY].items[0].port == 0)
         return NULL;
-    struct endpoint listener = config->listen.proxy.items[0];
+    struct endpoint listener = config->listen[DOOR_PROXY].items[0];
     if (ip_is_unspecified(listener.ip))
         return arena_printf(arena, "%s:%u", ip_is_v4(listener.ip) ? "127.0.0.1" : "[::1]",
                             listener.port);

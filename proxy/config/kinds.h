@@ -78,6 +78,11 @@ extern const struct kind header_rules_kind;  /* struct header_rules */
 /* Sets the rule's host, and any port and path, from what was typed in `node`. */
 MUST_USE bool read_target(struct reader *reader, const struct node *node, struct rule *rule);
 
+/* parent.c */
+
+extern const struct kind parent_kind;       /* struct parent_proxy */
+extern const struct kind host_pattern_kind; /* const char *, as in a rule */
+
 /* rules.c */
 
 #define RULES_MAX 1000000

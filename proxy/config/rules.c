@@ -86,6 +86,21 @@ static WRITER(condition)
         write_key(out, &query_values, condition);
 }
 
+static READER(websocket)
+{
+    bool is_allowed = false;
+    if (!bool_kind.read(reader, node, key, &is_allowed))
+        return false;
+    *(enum rule_websocket *)value = is_allowed ? WEBSOCKET_ALLOWED : WEBSOCKET_FORBIDDEN;
+    return true;
+}
+
+static WRITER(websocket)
+{
+    jw_bool(out, NULL, *(const enum rule_websocket *)value == WEBSOCKET_ALLOWED);
+}
+
+static const struct kind websocket_kind = KIND(enum rule_websocket, websocket);
 static const struct kind methods_kind = KIND(method_set, methods);
 const struct kind pattern_kind = KIND(struct path_pattern, pattern);
 static const struct kind condition_kind = KIND(struct query_condition, condition);
@@ -141,13 +156,13 @@ static const struct key keys[] = {
     {LIST("paths", pattern_kind, struct rule, paths, path_count, PATHS_MAX), .least = 1},
     {MAP("query", condition_kind, struct rule, query, query_count, QUERY_MAX), .least = 1},
     {LIST("except", exception_kind, struct rule, exceptions, exception_count, EXCEPTIONS_MAX)},
+    {KEY("websocket", websocket_kind, struct rule, websocket), .is_optional = true},
     {KEY("mode", mode_kind, struct rule, mode), .is_optional = true},
     {LIST("addresses", cidr_kind, struct rule, addresses, address_count, ADDRESSES_MAX)},
     {KEY("rate", rate_kind, struct rule, rate), .is_shown = has_rate},
     {KEY("headers", header_rules_kind, struct rule, headers), .is_optional = true},
     {KEY("bodies", bodies_kind, struct rule, bodies), .is_shown = has_bodies},
     {LACKING("credential")},
-    {LACKING("websocket")},
     {LACKING("mcp")},
     {LACKING("json")},
     {LACKING("payload")},
@@ -213,8 +228,9 @@ static const struct node *find_any(const struct node *node, const char *const *n
 static bool check_unread(struct reader *reader, const struct node *node, const struct rule *rule)
 {
     const char *mode = rule_mode_name(rule->mode);
-    const struct node *reading = find_any(
-        node, (const char *const[]){"methods", "paths", "query", "except", "headers", NULL});
+    const struct node *reading =
+        find_any(node, (const char *const[]){"methods", "paths", "query", "except", "websocket",
+                                             "headers", NULL});
     if (reading == NULL && rule->bodies != AUDIT_BODIES_NONE)
         reading = find_key(node, "bodies");
     if (reading != NULL)
@@ -298,8 +314,9 @@ static READER(deny_rule)
     if (names_preset(node))
         return refuse(reader, node->line,
                       "a preset is a set of allow rules; under deny, list the hosts");
-    const struct node *idle = find_any(
-        node, (const char *const[]){"except", "mode", "addresses", "rate", "headers", NULL});
+    const struct node *idle =
+        find_any(node, (const char *const[]){"except", "websocket", "mode", "addresses", "rate",
+                                             "headers", NULL});
     if (idle != NULL)
         return refuse(reader, idle->key_line,
                       "%.*s applies to what a rule lets through, so it "

@@ -9,13 +9,14 @@
 /* Twice this is still below the 200 days for which browsers let a certificate be valid. */
 #define VALIDITY_MAX (90 * DAY)
 
+#define DOOR(name, door) \
+    LIST(name, listener_kind, struct config, listen[door].items, listen[door].count, ENDPOINTS_MAX)
+
 static const struct key listen_keys[] = {
-    {LIST("proxy", listener_kind, struct config, listen.proxy.items, listen.proxy.count,
-          ENDPOINTS_MAX),
-     .least = 1},
+    {DOOR("proxy", DOOR_PROXY), .least = 1},
+    {DOOR("socks", DOOR_SOCKS)},
     {LACKING("transparent")},
     {LACKING("dns")},
-    {LACKING("socks")},
     {LACKING("metrics")},
     {LACKING("admin")},
     {0},
@@ -110,8 +111,9 @@ static const struct key upstream_keys[] = {
          ENTRIES_MAX)},
     {LIST("dns", resolver_kind, struct config, upstream.dns.items, upstream.dns.count,
           ENDPOINTS_MAX)},
-    {LACKING("proxy")},
-    {LACKING("direct")},
+    {KEY("proxy", parent_kind, struct config, upstream.parent), .is_optional = true},
+    {LIST("direct", host_pattern_kind, struct config, upstream.direct, upstream.direct_count,
+          NAMES_MAX)},
     {0},
 };
 
@@ -246,7 +248,7 @@ struct config default_settings(void)
 {
     static const struct endpoint loopback = {{{[10] = 0xff, 0xff, 127, 0, 0, 1}}, 3128};
     return (struct config){
-        .listen.proxy = {&loopback, 1},
+        .listen[DOOR_PROXY] = {&loopback, 1},
         .ca.backdate = 7 * DAY,
         .ca.leaf_lifetime = 30 * DAY,
         .audit.bodies = AUDIT_BODIES_FULL,
@@ -268,7 +270,7 @@ struct config default_settings(void)
 
 static bool check_listeners(struct reader *reader, const struct node *root)
 {
-    struct endpoints listeners = reader->config->listen.proxy;
+    struct endpoints listeners = reader->config->listen[DOOR_PROXY];
     const struct node *listen = find_key(root, "listen");
     const struct node *list = listen != NULL ? find_key(listen, "proxy") : NULL;
     for (size_t i = 0; list != NULL && i < list->count; i++) {

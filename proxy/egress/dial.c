@@ -1,11 +1,17 @@
-/* A new connection to an origin: resolve, guard each address, connect, and verify TLS, all within
- * timeouts.connect. */
+/* A new connection to an origin: resolve, guard each address, connect, pass any parent proxy, and
+ * verify TLS, all within timeouts.connect. */
 #include <stdlib.h>
 
 #include "lib/tls_stream.h"
 #include "proxy/egress/egress_impl.h"
+#include "proxy/egress/parent.h"
 #include "proxy/egress/race.h"
+#include "proxy/http/h1_client.h"
+#include "proxy/http/h2_client.h"
 #include "proxy/http/raw.h"
+
+/* Behind a parent there may be no resolver that answers, and the parent can do without. */
+#define PATIENCE_WITH_GUARD_LOOKUP (2 * SECOND)
 
 /* A descriptor that the census has counted. It follows the socket, which may outlive its use. */
 struct claim {
@@ -17,13 +23,19 @@ struct claim {
 struct dial {
     struct egress *egress;
     struct call *call;
-    struct claim *claim; /* until there is a socket to hand it to */
-    struct timer deadline;
+    const struct parent_proxy *parent; /* NULL if the way is direct */
+    struct claim *claim;               /* until there is a socket to hand it to */
+    struct timer deadline, guard_patience;
     struct lookup lookup;
     struct race race;
-    struct endpoint address;
-    struct stream *stream; /* during the handshake */
-    SSL *ssl;              /* the stream's */
+    struct endpoint guarded;
+    bool is_guarded;
+
+    /* Once connected: the layers that are still to go on top of `stream`, in order. */
+    struct stream *stream;
+    bool needs_parent_tls, needs_tunnel, needs_origin_tls;
+    struct tunnel_request tunnel;
+    SSL *ssl; /* of the latest handshake; the stream's */
 };
 
 static void give_back(struct task *task)
@@ -33,14 +45,16 @@ static void give_back(struct task *task)
     free(claim);
 }
 
-void egress_cancel(struct call *call)
+void dial_cancel(struct call *call)
 {
     struct dial *dial = call->dial;
     if (dial == NULL)
         return;
     timer_stop(&dial->deadline);
+    timer_stop(&dial->guard_patience);
     lookup_cancel(&dial->lookup);
     race_cancel(&dial->race);
+    tunnel_request_cancel(&dial->tunnel);
     if (dial->stream != NULL)
         stream_close(dial->stream, STREAM_CLOSE_RESET);
     if (dial->claim != NULL)
@@ -51,33 +65,54 @@ void egress_cancel(struct call *call)
 
 static void finish(struct call *call, enum reason reason, const char *detail)
 {
-    egress_cancel(call);
+    dial_cancel(call);
+    pool_withdraw(call, true);
     call->reason = reason;
     call->detail = detail;
     call->done(call);
 }
 
-static void succeed(struct dial *dial, struct stream *stream)
+/* A parent is handed plain requests to forward, since many allow no CONNECT to port 80. */
+static bool parent_forwards(const struct dial *dial)
+{
+    return dial->parent != NULL && dial->call->url->scheme == SCHEME_HTTP &&
+           dial->call->dialect == DIALECT_ANY;
+}
+
+static struct http_connection *new_connection(struct dial *dial, struct stream *stream)
+{
+    const struct config *config = dial->egress->setup->config;
+    struct call *call = dial->call;
+    bool is_tls = call->url->scheme == SCHEME_HTTPS;
+    bool is_h2 = is_tls ? tls_chose_http_2(dial->ssl) : call->dialect == DIALECT_H2C;
+    call->upstream.protocol = http_version_name(is_h2 ? HTTP_2 : HTTP_1_1);
+    if (is_h2)
+        return h2_connection_new(stream, config->limits.http, is_tls ? SPAN("https") : SPAN("http"),
+                                 config->timeouts.connect);
+    return h1_connection_new(stream, config->limits.http,
+                             parent_forwards(dial) ? &dial->parent->credentials : NULL);
+}
+
+static void succeed(struct dial *dial)
 {
     struct call *call = dial->call;
+    struct stream *stream = dial->stream;
+    dial->stream = NULL;
+    if (call->url->scheme == SCHEME_HTTPS) {
+        call->upstream.tls_version = SSL_get_version(dial->ssl);
+        memcpy(call->upstream.certificate_sha256, tls_peer_fingerprint(dial->ssl).text,
+               sizeof call->upstream.certificate_sha256);
+    }
     if (call->url->scheme == SCHEME_NONE)
         call->channel = raw_channel_new(stream);
     else
-        pool_adopt(dial->egress->pool, stream, dial->address, call);
+        pool_adopt(call, new_connection(dial, stream), dial->is_guarded ? &dial->guarded : NULL);
     finish(call, REASON_NONE, NULL);
 }
 
-static void on_verified(void *owner)
-{
-    struct dial *dial = owner;
-    struct upstream_record *upstream = &dial->call->upstream;
-    upstream->tls_version = SSL_get_version(dial->ssl);
-    memcpy(upstream->certificate_sha256, tls_peer_fingerprint(dial->ssl).text,
-           sizeof upstream->certificate_sha256);
-    struct stream *stream = dial->stream;
-    dial->stream = NULL;
-    succeed(dial, stream);
-}
+/* The layers */
+
+static void add_next_layer(void *owner);
 
 static void on_handshake_failed(void *owner, enum stream_end how)
 {
@@ -86,17 +121,43 @@ static void on_handshake_failed(void *owner, enum stream_end how)
     finish(dial->call, REASON_UPSTREAM_TLS, stream_problem(dial->stream));
 }
 
-static void start_tls(struct dial *dial, struct stream *tcp)
+static void start_tls(struct dial *dial, const struct host *host, bool may_choose_h2)
 {
-    static const struct stream_events events = {.ready = on_verified, .ended = on_handshake_failed};
-    dial->stream = tcp;
-    dial->ssl = tls_connect_to(dial->egress->setup->tls, &dial->call->url->host);
-    if (dial->ssl == NULL) {
-        finish(dial->call, REASON_UPSTREAM_TLS, "TLS could not be set up");
-        return;
-    }
-    dial->stream = tls_stream_new(tcp, dial->ssl);
+    static const struct stream_events events = {.ready = add_next_layer,
+                                                .ended = on_handshake_failed};
+    dial->ssl = tls_connect_to(dial->egress->setup->tls, host);
+    if (!may_choose_h2)
+        tls_prefer_http_1(dial->ssl);
+    dial->stream = tls_stream_new(dial->stream, dial->ssl);
     stream_attach(dial->stream, &events, dial);
+}
+
+static void on_tunnel(struct tunnel_request *tunnel, const char *problem)
+{
+    struct dial *dial = CONTAINER_OF(tunnel, struct dial, tunnel);
+    if (problem != NULL)
+        finish(dial->call, REASON_CONNECT_FAILED, problem);
+    else
+        add_next_layer(dial);
+}
+
+static void add_next_layer(void *owner)
+{
+    struct dial *dial = owner;
+    const struct call *call = dial->call;
+    if (dial->needs_parent_tls) {
+        dial->needs_parent_tls = false;
+        start_tls(dial, &dial->parent->url.host, false);
+    } else if (dial->needs_tunnel) {
+        dial->needs_tunnel = false;
+        dial->tunnel.done = on_tunnel;
+        tunnel_request_send(&dial->tunnel, dial->stream, dial->egress->setup->config, call->url);
+    } else if (dial->needs_origin_tls) {
+        dial->needs_origin_tls = false;
+        start_tls(dial, &call->url->host, call->dialect == DIALECT_ANY);
+    } else {
+        succeed(dial);
+    }
 }
 
 static void on_connected(struct race *race, struct stream *tcp, struct endpoint address,
@@ -105,41 +166,99 @@ static void on_connected(struct race *race, struct stream *tcp, struct endpoint 
     struct dial *dial = CONTAINER_OF(race, struct dial, race);
     struct call *call = dial->call;
     call->upstream.address = endpoint_text(address);
+    call->upstream.is_parent = dial->parent != NULL;
     if (tcp == NULL) {
-        finish(call, REASON_CONNECT_FAILED, problem);
+        finish(call, REASON_CONNECT_FAILED,
+               dial->parent != NULL ? "the parent proxy cannot be reached" : problem);
         return;
     }
     tcp_stream_when_freed(tcp, &dial->claim->give_back);
     dial->claim = NULL;
-    dial->address = address;
+    dial->stream = tcp;
     call->upstream.local = endpoint_text(tcp_stream_local_address(tcp));
-    if (call->url->scheme == SCHEME_HTTPS)
-        start_tls(dial, tcp);
-    else
-        succeed(dial, tcp);
+    if (dial->parent == NULL) {
+        dial->guarded = address;
+        dial->is_guarded = true;
+    }
+    dial->needs_parent_tls = dial->parent != NULL && dial->parent->url.scheme == SCHEME_HTTPS;
+    dial->needs_tunnel = dial->parent != NULL && !parent_forwards(dial);
+    dial->needs_origin_tls = call->url->scheme == SCHEME_HTTPS;
+    add_next_layer(dial);
 }
 
-static void on_resolved(struct lookup *lookup, struct ips addresses, const char *problem)
+/* The addresses */
+
+/* The address is for the operator, who reads it in the log; the client is never told. */
+static void refuse_address(struct dial *dial, struct endpoint address)
+{
+    dial->call->upstream.address = endpoint_text(address);
+    finish(dial->call, REASON_ADDRESS_NOT_ALLOWED, NULL);
+}
+
+static void on_origin_resolved(struct lookup *lookup, struct ips addresses, const char *problem)
 {
     struct dial *dial = CONTAINER_OF(lookup, struct dial, lookup);
     struct call *call = dial->call;
-    if (addresses.count == 0) {
-        finish(call, REASON_DNS_FAILED, problem);
-        return;
-    }
     const struct gateway *gateway = machine_gateway(&dial->egress->machine);
     for (size_t i = 0; i < addresses.count; i++) {
         struct endpoint address = {addresses.items[i], call->url->port};
         if (guard_allows(call->rule, gateway, address))
             race_enter(&dial->race, address);
     }
-    if (dial->race.count > 0) {
+    if (addresses.count == 0)
+        finish(call, REASON_DNS_FAILED, problem);
+    else if (dial->race.count == 0)
+        refuse_address(dial, (struct endpoint){addresses.items[0], call->url->port});
+    else
         race_start(&dial->race, dial->egress->loop);
-        return;
+}
+
+/* The operator chose the parent, so it may be anywhere but here. */
+static void on_parent_resolved(struct lookup *lookup, struct ips addresses, const char *problem)
+{
+    (void)problem;
+    struct dial *dial = CONTAINER_OF(lookup, struct dial, lookup);
+    const struct gateway *gateway = machine_gateway(&dial->egress->machine);
+    for (size_t i = 0; i < addresses.count; i++) {
+        struct endpoint address = {addresses.items[i], dial->parent->url.port};
+        if (!guard_is_listener(gateway, address))
+            race_enter(&dial->race, address);
     }
-    /* For the operator, who reads it in the log; the client is never told. */
-    call->upstream.address = endpoint_text((struct endpoint){addresses.items[0], call->url->port});
-    finish(call, REASON_ADDRESS_NOT_ALLOWED, NULL);
+    if (addresses.count == 0)
+        finish(dial->call, REASON_DNS_FAILED, "the name is the parent proxy's");
+    else if (dial->race.count == 0)
+        finish(dial->call, REASON_CONNECT_FAILED, "upstream.proxy is postern itself");
+    else
+        race_start(&dial->race, dial->egress->loop);
+}
+
+static void look_up_parent(struct timer *guard_patience)
+{
+    struct dial *dial = CONTAINER_OF(guard_patience, struct dial, guard_patience);
+    timer_stop(guard_patience);
+    lookup_cancel(&dial->lookup);
+    dial->lookup.done = on_parent_resolved;
+    resolver_look_up(dial->egress->resolver, &dial->parent->url.host, &dial->lookup);
+}
+
+/* The parent may pick any of the addresses, so all must be allowed. */
+static void on_resolved_for_guard(struct lookup *lookup, struct ips addresses, const char *problem)
+{
+    (void)problem;
+    struct dial *dial = CONTAINER_OF(lookup, struct dial, lookup);
+    const struct gateway *gateway = machine_gateway(&dial->egress->machine);
+    for (size_t i = 0; i < addresses.count; i++) {
+        struct endpoint address = {addresses.items[i], dial->call->url->port};
+        if (!guard_allows(dial->call->rule, gateway, address)) {
+            refuse_address(dial, address);
+            return;
+        }
+        if (!guard_allows(NULL, gateway, address)) {
+            dial->guarded = address;
+            dial->is_guarded = true;
+        }
+    }
+    look_up_parent(&dial->guard_patience);
 }
 
 static void on_deadline(struct timer *timer)
@@ -153,6 +272,7 @@ static void on_deadline(struct timer *timer)
 
 void dial_start(struct egress *egress, struct call *call)
 {
+    const struct config *config = egress->setup->config;
     struct census *census = egress->setup->census;
     if (!census_take_socket(census, call->session)) {
         finish(call, REASON_TOO_MANY_CONNECTIONS, "postern is short of descriptors");
@@ -161,11 +281,16 @@ void dial_start(struct egress *egress, struct call *call)
     struct dial *dial = call->dial = mem_zalloc(1, sizeof *dial);
     dial->egress = egress;
     dial->call = call;
+    dial->parent = parent_carries(config, call->url) ? &config->upstream.parent : NULL;
     dial->claim = mem_alloc(sizeof *dial->claim);
     *dial->claim = (struct claim){{.run = give_back}, census, call->session};
-    dial->lookup.done = on_resolved;
+    dial->lookup.done = dial->parent != NULL ? on_resolved_for_guard : on_origin_resolved;
     dial->race.done = on_connected;
     timer_init(&dial->deadline, egress->loop, on_deadline);
-    timer_start(&dial->deadline, egress->setup->config->timeouts.connect);
+    timer_init(&dial->guard_patience, egress->loop, look_up_parent);
+    usec time_left = config->timeouts.connect - (clock_now() - call->began);
+    timer_start(&dial->deadline, time_left);
+    if (dial->parent != NULL)
+        timer_start(&dial->guard_patience, MIN(time_left / 2, PATIENCE_WITH_GUARD_LOOKUP));
     resolver_look_up(egress->resolver, &call->url->host, &dial->lookup);
 }

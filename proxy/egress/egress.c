@@ -8,7 +8,7 @@ struct egress *egress_new(struct loop *loop, const struct egress_setup *setup, s
     struct egress *egress = mem_zalloc(1, sizeof *egress);
     egress->loop = loop;
     egress->setup = setup;
-    egress->pool = pool_new(loop, config->limits.http, config->timeouts.pool, setup->most_idle);
+    egress->pool = pool_new(egress);
     egress->resolver = resolver_new(loop, setup->hosts, config->upstream.dns, error);
     if (egress->resolver != NULL && machine_init(&egress->machine, setup->listeners, error))
         return egress;
@@ -30,9 +30,15 @@ void egress_call(struct egress *egress, struct call *call)
 {
     call->channel = NULL;
     call->upstream = (struct upstream_record){0};
-    bool may_reuse = call->url->scheme != SCHEME_NONE && !call->needs_new_connection;
-    if (may_reuse && pool_take(egress->pool, machine_gateway(&egress->machine), call))
-        call->done(call);
-    else
+    call->began = clock_now();
+    if (call->url->scheme == SCHEME_NONE)
         dial_start(egress, call);
+    else
+        pool_serve(egress->pool, call);
+}
+
+void egress_cancel(struct call *call)
+{
+    dial_cancel(call);
+    pool_withdraw(call, false);
 }

@@ -24,12 +24,22 @@ struct egress *egress_new(struct loop *loop, const struct egress_setup *setup, s
 /* After every channel is released. The loop must run its tasks once more. */
 void egress_free(struct egress *egress);
 
+/* What may be spoken to the origin. */
+enum dialect {
+    DIALECT_ANY,    /* HTTP/2 if its TLS offers that, else HTTP/1.1 */
+    DIALECT_HTTP_1, /* and end to end: a parent proxy only carries the bytes */
+    DIALECT_H2C,    /* HTTP/2 without TLS, because the client knows that the origin speaks it */
+};
+
+#define PARENT_WANTS_CREDENTIALS "the parent proxy wants other credentials than upstream.proxy has"
+
 /* Embed it, and keep it and what it points to until `done` or egress_cancel(). */
 struct call {
     struct session *session;
     const struct url *url;   /* with SCHEME_NONE, the channel is a raw one */
     const struct rule *rule; /* that allowed it; NULL for a miss let through */
-    bool needs_new_connection;
+    enum dialect dialect;
+    bool needs_new_connection; /* one made since the call began */
     void (*done)(struct call *call);
 
     /* For `done`: a channel that it must attach to, or else a reason. */
@@ -38,7 +48,11 @@ struct call {
     enum reason reason;
     const char *detail; /* a constant phrase, or NULL */
 
-    struct dial *dial; /* egress's own */
+    /* Egress's own. */
+    usec began;
+    struct route *route; /* while it waits for a pooled connection, or dials one */
+    struct list waiting;
+    struct dial *dial;
 };
 
 /* May call `done` before it returns. */

@@ -6,6 +6,7 @@
 #include "proxy/egress/machine.h"
 #include "proxy/egress/pool.h"
 #include "proxy/egress/resolver.h"
+#include "proxy/policy/guard.h"
 
 struct egress {
     struct loop *loop;
@@ -17,5 +18,7 @@ struct egress {
 
 /* Makes a new connection for `call`, and finishes the call. */
 void dial_start(struct egress *egress, struct call *call);
+/* Does nothing if the call is not dialling. */
+void dial_cancel(struct call *call);
 
 #endif

@@ -2,40 +2,48 @@
 
 #include <stdlib.h>
 
-#include "proxy/http/h1_client.h"
+#include "proxy/egress/egress_impl.h"
 
-#define MOST_IDLE_FOR_A_ROUTE 256
+#define MOST_SPARE_FOR_A_ROUTE 256
+/* What an origin that may speak HTTP/2 is taken to allow, until one connection has shown it. */
+#define USUAL_CAPACITY 100
 
 /* The members have no padding between them, so their bytes can be the table's key. */
 struct route_key {
     const struct session *session;
-    uint16_t scheme, port;
+    uint16_t scheme, dialect, port;
     char host[HOST_MAX + 1];
 };
 
-/* The connections that could stand in for each other. It lives as long as any of them. */
+/* The connections that could stand in for each other, and the calls that want one. */
 struct route {
     struct route_key key;
-    struct list idle; /* oldest first */
-    size_t idle_count, count;
+    struct pool *pool;
+    size_t holders;    /* connections, calls and `serve` */
+    struct list spare; /* connections with room, oldest first */
+    size_t spare_count;
+    struct list waiting;
+    size_t waiting_count;
+    size_t promised; /* connections that are being dialled, or are not yet settled */
+    size_t capacity; /* that the next connection is expected to have */
+    struct task serve;
 };
 
 struct pooled {
-    struct pool *pool;
     struct route *route;
     struct http_connection *connection;
-    struct endpoint address;
     struct upstream_record record;
-    struct list in_route, in_pool; /* linked while idle */
-    usec idle_since;
+    struct endpoint guarded;
+    bool is_guarded, is_promised;
+    struct list spare, idle;
+    usec made_at, idle_since;
 };
 
 struct pool {
-    struct http_limits limits;
-    usec idle_timeout;
+    struct egress *egress;
     struct table routes;
     struct list idle; /* oldest first */
-    size_t idle_count, most_idle;
+    size_t idle_count;
     struct timer sweep;
 };
 
@@ -44,6 +52,7 @@ static struct span make_key(struct route_key *key, const struct call *call)
     size_t size = strlen(call->url->host.name) + 1;
     key->session = call->session;
     key->scheme = (uint16_t)call->url->scheme;
+    key->dialect = (uint16_t)call->dialect;
     key->port = call->url->port;
     memcpy(key->host, call->url->host.name, size);
     return (struct span){(const char *)key, offsetof(struct route_key, host) + size};
@@ -55,123 +64,241 @@ static struct span key_of(const struct route *route)
     return (struct span){(const char *)&route->key, size};
 }
 
-static void leave_idle(struct pooled *pooled)
+static void release_route(struct route *route)
 {
-    if (!list_is_linked(&pooled->in_pool))
+    if (--route->holders > 0)
         return;
-    list_remove(&pooled->in_pool);
-    list_remove(&pooled->in_route);
-    pooled->pool->idle_count--;
-    pooled->route->idle_count--;
+    task_cancel(&route->serve);
+    table_remove(&route->pool->routes, key_of(route));
+    free(route);
+}
+
+static void serve_later(struct route *route)
+{
+    if (route->waiting_count > 0)
+        loop_defer(route->pool->egress->loop, &route->serve);
+}
+
+/* Connections */
+
+/* Returns whether the link has just joined the list. */
+static bool set_membership(struct list *list, size_t *count, struct list *link, bool belongs)
+{
+    if (belongs == list_is_linked(link))
+        return false;
+    if (belongs)
+        list_append(list, link);
+    else
+        list_remove(link);
+    *count = belongs ? *count + 1 : *count - 1;
+    return belongs;
+}
+
+static void file_under(struct pooled *pooled, bool is_spare, bool is_idle)
+{
+    struct route *route = pooled->route;
+    struct pool *pool = route->pool;
+    set_membership(&route->spare, &route->spare_count, &pooled->spare, is_spare);
+    if (!set_membership(&pool->idle, &pool->idle_count, &pooled->idle, is_idle))
+        return;
+    pooled->idle_since = clock_now();
+    if (!timer_is_running(&pool->sweep))
+        timer_start(&pool->sweep, pool->egress->setup->config->timeouts.pool);
+}
+
+static void keep_promise(struct pooled *pooled, size_t capacity)
+{
+    if (!pooled->is_promised)
+        return;
+    pooled->is_promised = false;
+    pooled->route->promised--;
+    pooled->route->capacity = MAX(capacity, 1);
 }
 
 static void on_closed(void *owner)
 {
     struct pooled *pooled = owner;
-    leave_idle(pooled);
-    if (--pooled->route->count == 0) {
-        table_remove(&pooled->pool->routes, key_of(pooled->route));
-        free(pooled->route);
-    }
+    file_under(pooled, false, false);
+    keep_promise(pooled, 1);
+    serve_later(pooled->route);
+    release_route(pooled->route);
     free(pooled);
 }
 
-static void on_idle(void *owner)
+static void close_if_idle(struct pooled *pooled)
+{
+    if (list_is_linked(&pooled->idle))
+        http_connection_close(pooled->connection, STREAM_CLOSE_FLUSH);
+}
+
+static void on_changed(void *owner)
 {
     struct pooled *pooled = owner;
-    struct pool *pool = pooled->pool;
     struct route *route = pooled->route;
-    pooled->idle_since = clock_now();
-    list_append(&route->idle, &pooled->in_route);
-    list_append(&pool->idle, &pooled->in_pool);
-    pool->idle_count++;
-    if (++route->idle_count > MOST_IDLE_FOR_A_ROUTE)
-        http_connection_close(CONTAINER_OF(route->idle.next, struct pooled, in_route)->connection);
-    else if (pool->idle_count > pool->most_idle)
-        http_connection_close(CONTAINER_OF(pool->idle.next, struct pooled, in_pool)->connection);
-    if (!timer_is_running(&pool->sweep))
-        timer_start(&pool->sweep, pool->idle_timeout);
+    struct pool *pool = route->pool;
+    const struct http_connection *connection = pooled->connection;
+    if (connection->is_settled)
+        keep_promise(pooled, connection->capacity);
+    file_under(pooled, http_connection_has_room(connection), connection->load == 0);
+    serve_later(route);
+    if (route->spare_count > MOST_SPARE_FOR_A_ROUTE)
+        close_if_idle(CONTAINER_OF(route->spare.next, struct pooled, spare));
+    if (pool->idle_count > pool->egress->setup->most_idle)
+        close_if_idle(CONTAINER_OF(pool->idle.next, struct pooled, idle));
 }
 
 static void on_sweep(struct timer *timer)
 {
     struct pool *pool = CONTAINER_OF(timer, struct pool, sweep);
-    usec now = clock_now();
+    usec long_ago = clock_now() - pool->egress->setup->config->timeouts.pool;
     list_each (link, &pool->idle) {
-        struct pooled *pooled = CONTAINER_OF(link, struct pooled, in_pool);
-        usec time_left = pooled->idle_since + pool->idle_timeout - now;
-        if (time_left > 0) {
-            timer_start(timer, time_left);
+        struct pooled *pooled = CONTAINER_OF(link, struct pooled, idle);
+        if (pooled->idle_since > long_ago) {
+            timer_start(timer, pooled->idle_since - long_ago);
             return;
         }
-        http_connection_close(pooled->connection);
+        close_if_idle(pooled);
     }
 }
 
-struct pool *pool_new(struct loop *loop, struct http_limits limits, usec idle_timeout,
-                      size_t most_idle)
+static void open_channel(struct pooled *pooled, struct call *call)
 {
-    struct pool *pool = mem_zalloc(1, sizeof *pool);
-    pool->limits = limits;
-    pool->most_idle = most_idle;
-    pool->idle_timeout = idle_timeout;
-    list_init(&pool->idle);
-    timer_init(&pool->sweep, loop, on_sweep);
-    return pool;
+    call->channel = http_connection_open(pooled->connection);
+    file_under(pooled, http_connection_has_room(pooled->connection), false);
 }
 
-void pool_free(struct pool *pool)
+void pool_adopt(struct call *call, struct http_connection *connection,
+                const struct endpoint *guarded)
 {
-    list_each (link, &pool->idle)
-        http_connection_close(CONTAINER_OF(link, struct pooled, in_pool)->connection);
-    timer_stop(&pool->sweep);
-    table_free(&pool->routes);
-    free(pool);
+    static const struct http_connection_events events = {.changed = on_changed,
+                                                         .closed = on_closed};
+    struct pooled *pooled = mem_alloc(sizeof *pooled);
+    *pooled = (struct pooled){
+        .route = call->route, /* with the call's hold on it, and its promise */
+        .connection = connection,
+        .record = call->upstream,
+        .guarded = guarded != NULL ? *guarded : (struct endpoint){.port = 0},
+        .is_guarded = guarded != NULL,
+        .is_promised = true,
+        .made_at = clock_now(),
+    };
+    call->route = NULL;
+    connection->events = &events;
+    connection->owner = pooled;
+    open_channel(pooled, call);
+    if (connection->is_settled)
+        keep_promise(pooled, connection->capacity);
+    serve_later(pooled->route);
 }
 
-bool pool_take(struct pool *pool, const struct gateway *gateway, struct call *call)
+/* Calls */
+
+static bool suits(const struct pooled *pooled, const struct call *call)
 {
-    struct route_key key;
-    struct route *route = table_get(&pool->routes, make_key(&key, call));
-    if (route == NULL)
+    if (call->needs_new_connection && pooled->made_at < call->began)
         return false;
-    /* The newest is the least likely to have been closed by the origin. */
-    for (struct list *link = route->idle.prev; link != &route->idle; link = link->prev) {
-        struct pooled *pooled = CONTAINER_OF(link, struct pooled, in_route);
-        if (!guard_allows(call->rule, gateway, pooled->address))
+    struct machine *machine = &pooled->route->pool->egress->machine;
+    return !pooled->is_guarded ||
+           guard_allows(call->rule, machine_gateway(machine), pooled->guarded);
+}
+
+/* The newest is the least likely to have been closed by the origin. */
+static bool take_spare(struct route *route, struct call *call)
+{
+    for (struct list *link = route->spare.prev; link != &route->spare; link = link->prev) {
+        struct pooled *pooled = CONTAINER_OF(link, struct pooled, spare);
+        if (!suits(pooled, call))
             continue;
-        leave_idle(pooled);
         call->upstream = pooled->record;
         call->upstream.reused = true;
-        call->channel = http_connection_open(pooled->connection);
+        open_channel(pooled, call);
         return true;
     }
     return false;
+}
+
+void pool_withdraw(struct call *call, bool has_failed)
+{
+    struct route *route = call->route;
+    if (route == NULL)
+        return;
+    call->route = NULL;
+    if (list_is_linked(&call->waiting)) {
+        set_membership(&route->waiting, &route->waiting_count, &call->waiting, false);
+    } else {
+        route->promised--;
+        serve_later(route);
+    }
+    /* Or those who wait would fail one after another, each in its own time. */
+    if (has_failed)
+        route->capacity = 1;
+    release_route(route);
+}
+
+static void serve(struct task *task)
+{
+    struct route *route = CONTAINER_OF(task, struct route, serve);
+    route->holders++;
+    while (route->waiting_count > 0) {
+        struct call *call = CONTAINER_OF(route->waiting.next, struct call, waiting);
+        if (take_spare(route, call)) {
+            pool_withdraw(call, false);
+            call->done(call);
+        } else if (route->waiting_count > route->promised * (route->capacity - 1)) {
+            set_membership(&route->waiting, &route->waiting_count, &call->waiting, false);
+            route->promised++;
+            dial_start(route->pool->egress, call);
+        } else {
+            break;
+        }
+    }
+    release_route(route);
+}
+
+static bool may_speak_h2(const struct call *call)
+{
+    return call->dialect == DIALECT_H2C ||
+           (call->dialect == DIALECT_ANY && call->url->scheme == SCHEME_HTTPS);
 }
 
 static struct route *route_for(struct pool *pool, const struct call *call)
 {
     struct route_key key;
     struct route *route = table_get(&pool->routes, make_key(&key, call));
-    if (route == NULL) {
-        route = mem_zalloc(1, sizeof *route);
-        list_init(&route->idle);
-        table_put(&pool->routes, make_key(&route->key, call), route);
-    }
+    if (route != NULL)
+        return route;
+    route = mem_zalloc(1, sizeof *route);
+    route->pool = pool;
+    route->capacity = may_speak_h2(call) ? USUAL_CAPACITY : 1;
+    route->serve.run = serve;
+    list_init(&route->spare);
+    list_init(&route->waiting);
+    table_put(&pool->routes, make_key(&route->key, call), route);
     return route;
 }
 
-void pool_adopt(struct pool *pool, struct stream *stream, struct endpoint address,
-                struct call *call)
+void pool_serve(struct pool *pool, struct call *call)
 {
-    static const struct http_connection_events events = {.idle = on_idle, .closed = on_closed};
-    struct pooled *pooled = mem_zalloc(1, sizeof *pooled);
-    call->upstream.protocol = http_version_name(HTTP_1_1);
-    pooled->pool = pool;
-    pooled->route = route_for(pool, call);
-    pooled->route->count++;
-    pooled->address = address;
-    pooled->record = call->upstream;
-    pooled->connection = h1_connection_new(stream, pool->limits, &events, pooled);
-    call->channel = http_connection_open(pooled->connection);
+    struct route *route = call->route = route_for(pool, call);
+    route->holders++;
+    set_membership(&route->waiting, &route->waiting_count, &call->waiting, true);
+    serve(&route->serve);
+}
+
+struct pool *pool_new(struct egress *egress)
+{
+    struct pool *pool = mem_zalloc(1, sizeof *pool);
+    pool->egress = egress;
+    list_init(&pool->idle);
+    timer_init(&pool->sweep, egress->loop, on_sweep);
+    return pool;
+}
+
+void pool_free(struct pool *pool)
+{
+    list_each (link, &pool->idle)
+        close_if_idle(CONTAINER_OF(link, struct pooled, idle));
+    timer_stop(&pool->sweep);
+    table_free(&pool->routes);
+    free(pool);
 }

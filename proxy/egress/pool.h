@@ -1,23 +1,27 @@
-/* pool.h: one worker's connections to origins, kept for reuse by the same session, scheme, host
- * and port. */
+/* pool.h: one worker's connections to origins, shared among calls of the same session, scheme, host
+ * and port.
+ *
+ * A call takes a connection that has room. Failing that it waits for one that is being made, if
+ * that is likely to have room for it too, or else makes one. */
 #ifndef POSTERN_EGRESS_POOL_H
 #define POSTERN_EGRESS_POOL_H
 
 #include "proxy/egress/egress.h"
-#include "proxy/policy/guard.h"
+#include "proxy/http/connection.h"
 
 struct pool;
 
-struct pool *pool_new(struct loop *loop, struct http_limits limits, usec idle_timeout,
-                      size_t most_idle);
+struct pool *pool_new(struct egress *egress);
 /* Every connection is idle by then. */
 void pool_free(struct pool *pool);
 
-/* Gives `call` a channel on an idle connection, if there is one whose address the call's own rule
- * may reach. */
-bool pool_take(struct pool *pool, const struct gateway *gateway, struct call *call);
-/* Takes `stream`, newly made for `call`, and gives the call the first channel on it. */
-void pool_adopt(struct pool *pool, struct stream *stream, struct endpoint address,
-                struct call *call);
+/* Sees to it that `call` is done in the end, perhaps before this returns. */
+void pool_serve(struct pool *pool, struct call *call);
+/* Takes `connection`, which was dialled for `call`, and gives the call its first channel. Another
+ * call may use it if its rule may reach `guarded`, which is NULL if no address is known. */
+void pool_adopt(struct call *call, struct http_connection *connection,
+                const struct endpoint *guarded);
+/* The call no longer waits or dials. Does nothing if it did neither. */
+void pool_withdraw(struct call *call, bool has_failed);
 
 #endif

@@ -15,8 +15,10 @@ static bool has_session(struct exchange *x)
 
 static bool has_seat(struct exchange *x)
 {
-    return census_assign(x->gate->census, &x->caller->seat, x->session) ||
-           exchange_refuse(x, REASON_TOO_MANY_CONNECTIONS, NULL);
+    struct census *census = x->gate->census;
+    x->has_seat = census_assign(census, &x->caller->seat, x->session) &&
+                  census_begin_exchange(census, &x->caller->seat);
+    return x->has_seat || exchange_refuse(x, REASON_TOO_MANY_CONNECTIONS, NULL);
 }
 
 /* An inspected CONNECT counts against the rate only when it closes empty, too late to refuse it.
@@ -43,6 +45,7 @@ static bool policy_allows(struct exchange *x)
         .url = &x->url,
         .fields = &x->request->fields,
         .has_body = has_body(x),
+        .is_websocket = x->is_websocket,
     };
     x->verdict =
         x->is_connect ? policy_judge_connect(policy, &x->url) : policy_judge(policy, &request);
@@ -90,6 +93,8 @@ static void rewrite(struct exchange *x)
     struct arena *arena = x->request->arena;
     x->edit = headers_for_origin(x->session->policy, x->verdict.rule, &x->request->fields,
                                  authority_of(x), arena);
+    if (x->is_websocket)
+        conversation_prepare(x);
     x->outbound = (struct http_head){
         .version = HTTP_1_1,
         .method = x->request->method,
@@ -140,7 +145,8 @@ static bool passes_checks(struct exchange *x)
 
 bool is_refused_inside(const struct exchange *x)
 {
-    if (!x->is_connect || x->session == NULL || !x->session->policy->refuse_inside)
+    if (!x->is_connect || x->request->version == HTTP_OVER_SOCKS || x->session == NULL ||
+        !x->session->policy->refuse_inside)
         return false;
     int status = reason_info(x->ending.reason)->status;
     bool would_be_refused_inside = status == 403 || x->ending.reason == REASON_AUDIT_UNAVAILABLE;

@@ -21,6 +21,11 @@ void caller_leave(struct caller *caller)
     census_leave(caller->gate->census, &caller->seat);
 }
 
+bool caller_is_known(const struct caller *caller, const struct http_fields *fields)
+{
+    return directory_identify(caller->gate->directory, caller->address.ip, fields) != NULL;
+}
+
 void caller_handshake_failed(struct caller *caller, enum reason reason, const char *cause)
 {
     const struct inspected_tunnel *tunnel = &caller->tunnel;

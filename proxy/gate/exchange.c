@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "proxy/gate/suppression.h"
+#include "proxy/http/websocket.h"
 
 /* Many clients send a small body a moment after its head. */
 #define HEAR_OUT_TIME (100 * MILLISECOND)
@@ -49,6 +50,7 @@ static enum step inspect(struct exchange *x)
     struct caller *caller = x->caller;
     caller->tunnel.session = x->session;
     caller->tunnel.target = x->url;
+    caller->tunnel.was_denied = x->stage == STAGE_REFUSE;
     caller->inspect(caller, accept_connect(x));
     return STEP_DONE;
 }
@@ -111,11 +113,22 @@ static void on_call_done(struct call *call)
     exchange_wake(x);
 }
 
+static enum dialect dialect_of(const struct exchange *x)
+{
+    bool is_plain = x->url.scheme == SCHEME_HTTP;
+    if (is_plain && x->request->version == HTTP_2)
+        return DIALECT_H2C;
+    /* A parent proxy that answered a TRACE would show its own credentials. */
+    bool is_trace = is_plain && span_equal(x->request->method, SPAN("TRACE"));
+    return x->is_websocket || is_trace ? DIALECT_HTTP_1 : DIALECT_ANY;
+}
+
 static enum step call_origin(struct exchange *x)
 {
     x->call.session = x->session;
     x->call.url = &x->url;
     x->call.rule = x->verdict.rule;
+    x->call.dialect = dialect_of(x);
     x->call.done = on_call_done;
     egress_call(x->gate->egress, &x->call);
     return go_to(x, STAGE_CALL);
@@ -150,7 +163,7 @@ static void release_origin(struct exchange *x)
 static enum step retry(struct exchange *x)
 {
     release_origin(x);
-    x->wants_retry = x->upload.end_is_sent = false;
+    relay_rewind(x);
     x->call.needs_new_connection = true;
     return call_origin(x);
 }
@@ -164,8 +177,17 @@ static enum step wind_up(struct exchange *x)
     return go_to(x, STAGE_FLUSH);
 }
 
+static enum step begin_conversation(struct exchange *x)
+{
+    go_to(x, STAGE_CONVERSE);
+    conversation_begin(x);
+    return STEP_AGAIN;
+}
+
 static enum step relay(struct exchange *x)
 {
+    if (x->status == 101)
+        return begin_conversation(x);
     if (x->wants_retry)
         return retry(x);
     if (x->timer_has_fired) {
@@ -214,6 +236,8 @@ static enum step take_step(struct exchange *x)
         return await_origin(x);
     case STAGE_RELAY:
         return relay(x);
+    case STAGE_CONVERSE:
+        return conversation_advance(x) ? wind_up(x) : STEP_WAIT;
     case STAGE_FLUSH:
         return flush(x);
     }
@@ -223,12 +247,16 @@ static enum step take_step(struct exchange *x)
 static void free_exchange(struct exchange *x)
 {
     record_end(x);
+    if (x->has_seat)
+        census_end_exchange(x->gate->census, &x->caller->seat);
     if (x->client != NULL)
         channel_release(x->client);
     task_cancel(&x->wake);
     timer_stop(&x->timer);
     list_remove(&x->link);
     buf_free(&x->upload.waiting);
+    buf_free(&x->upload.copy);
+    conversation_free(x->conversation);
     http_head_free(x->response);
     http_head_free(x->request);
     free(x);
@@ -262,6 +290,7 @@ void gate_begin(struct caller *caller, struct channel *client, struct http_head 
     x->client = client;
     x->request = request;
     x->is_connect = span_equal(request->method, SPAN("CONNECT"));
+    x->is_websocket = ws_is_requested(request);
     x->began = clock_now();
     x->wake.run = run;
     timer_init(&x->timer, x->gate->loop, on_timer);

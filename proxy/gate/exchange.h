@@ -1,13 +1,17 @@
 /* exchange.h: one request and its response, as the files of this room share it.
  *
  * exchange.c has the stages in order. The others each do one step of it: target.c and admission.c
- * decide, records.c tells the log, relay.c moves bytes, and refusal.c answers in postern's name.
- * Events only take notes and wake the exchange; nothing is released or freed under them. */
+ * decide, records.c tells the log, relay.c moves bytes, conversation.c WebSocket messages, and
+ * refusal.c answers in postern's name. Events only take notes and wake the exchange; nothing is
+ * released or freed under them. */
 #ifndef POSTERN_GATE_EXCHANGE_H
 #define POSTERN_GATE_EXCHANGE_H
 
 #include "proxy/gate/gate.h"
 #include "proxy/policy/headers.h"
+
+/* A source is paused while this much waits to be taken by the other side. */
+#define MOST_BACKLOG (32 * KIB)
 
 enum stage {
     STAGE_IDENTIFY,
@@ -17,6 +21,7 @@ enum stage {
     STAGE_AWAIT_RECORD, /* allowed: waits for the log, and for its turn under the rate */
     STAGE_CALL,         /* `call` is live; only STAGE_AWAIT_RECORD leads here */
     STAGE_RELAY,        /* `origin` is live */
+    STAGE_CONVERSE,     /* both channels are raw, and `conversation` is live */
     STAGE_FLUSH,        /* nothing more will be sent; waits for the client to take it */
 };
 
@@ -34,6 +39,7 @@ struct ending {
 struct upload {
     struct buf waiting;
     int64_t forwarded; /* bytes that went before `waiting` */
+    struct buf copy;   /* of those, while the origin may yet say that it never began */
     struct http_fields trailers;
     int64_t trailers_note;
     bool was_cut; /* bytes arrived that were not taken */
@@ -57,7 +63,7 @@ struct exchange {
 
     struct session *session; /* NULL for a stranger */
     struct url url;
-    bool has_url, is_connect;
+    bool has_url, is_connect, is_websocket, has_seat;
     struct verdict verdict;
     struct header_edit edit;
     struct http_head outbound; /* the request as the origin gets it */
@@ -72,6 +78,7 @@ struct exchange {
     struct http_head *response;
     struct http_fields response_trailers;
     bool answer_followed_request, response_has_ended;
+    struct conversation *conversation;
     int status; /* that the client was given; 0 until then */
 
     usec began;
@@ -135,10 +142,24 @@ extern const struct channel_events client_events, origin_events;
 void relay_begin(struct exchange *x);
 /* Forwards what may leave, and pauses or resumes each side. True once both directions are done. */
 bool relay_advance(struct exchange *x);
+/* Puts back what was sent of the request, for another try. */
+void relay_rewind(struct exchange *x);
 /* Pauses the client while too much of its body waits. */
 void relay_throttle_client(struct exchange *x);
 /* Ends an exchange in which nothing has moved for too long. */
 void relay_time_out(struct exchange *x);
+
+/* Each counts that many bytes as passing, or refuses the exchange. */
+MUST_USE bool spend_upload(struct exchange *x, int64_t size);
+MUST_USE bool spend_download(struct exchange *x, int64_t size, int64_t size_to_follow);
+
+/* conversation.c */
+/* Makes `edit` that of a WebSocket's opening request. */
+void conversation_prepare(struct exchange *x);
+void conversation_begin(struct exchange *x);
+/* True once it is over. */
+bool conversation_advance(struct exchange *x);
+void conversation_free(struct conversation *conversation);
 
 /* refusal.c */
 void send_refusal(struct exchange *x);

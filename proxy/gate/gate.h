@@ -26,6 +26,7 @@ struct inspected_tunnel {
     struct session *session; /* NULL unless the caller is in one */
     struct url target;       /* its scheme is that of what the client then spoke */
     bool has_carried_request;
+    bool was_denied;
     /* The CONNECT was denied; the first refusal inside is the same denial, and shares its fate. */
     bool has_counted_denial;
     int64_t denial_excess;
@@ -55,6 +56,8 @@ void gate_close(struct gate *gate);
 /* Counts a new connection, which leaves in the end. False if there is no room for it. */
 MUST_USE bool caller_enter(struct caller *caller);
 void caller_leave(struct caller *caller);
+/* Whether a request with these fields would have a session. */
+bool caller_is_known(const struct caller *caller, const struct http_fields *fields);
 /* Records that the TLS handshake in the caller's tunnel failed. */
 void caller_handshake_failed(struct caller *caller, enum reason reason, const char *cause);
 

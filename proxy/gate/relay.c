@@ -2,10 +2,11 @@
  * and each way they pass the budget. A side is paused while the other, or the log, is behind. */
 #include "proxy/gate/exchange.h"
 #include "proxy/http/raw.h"
+#include "proxy/http/websocket.h"
 #include "proxy/tls/hello.h"
 
-#define MOST_BACKLOG (32 * KIB)
 #define MOST_WAITING (192 * KIB)
+#define MOST_SENT_AGAIN (256 * KIB)
 #define MOST_INTERIM_RESPONSES 32
 /* How long a silence is borne when the client has most likely gone, or has had its answer. */
 #define SHORT_SILENCE (2 * SECOND)
@@ -133,6 +134,7 @@ static void on_client_failed(void *owner, enum fault fault, const char *detail)
     switch (fault) {
     case FAULT_GONE:
     case FAULT_UNANSWERED:
+    case FAULT_NOT_BEGUN:
         x->client_is_lost = true;
         exchange_end(x, had_answer && !x->upload.has_ended ? OUTCOME_COMPLETE : OUTCOME_ABORTED,
                      REASON_NONE, detail);
@@ -150,6 +152,9 @@ static void on_client_failed(void *owner, enum fault fault, const char *detail)
         x->client_is_lost = true;
         exchange_refuse(x, REASON_TOO_MANY_CONNECTIONS, detail);
         break;
+    case FAULT_UNKNOWN_CLIENT:
+        exchange_refuse(x, REASON_NO_SESSION, detail);
+        break;
     case FAULT_TOO_SLOW:
         exchange_refuse(x, REASON_CLIENT_TIMEOUT, detail);
         break;
@@ -166,7 +171,7 @@ const struct channel_events client_events = {
 
 /* To the origin */
 
-static bool spend_upload(struct exchange *x, int64_t size)
+bool spend_upload(struct exchange *x, int64_t size)
 {
     if (!budget_take(&x->session->upload, limits_of(x)->upload, size))
         return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.upload");
@@ -205,6 +210,10 @@ static void forward_body(struct exchange *x)
         return;
     channel_send_body(x->origin, ready);
     upload->forwarded += (int64_t)ready.len;
+    if (x->origin->may_not_begin && x->response == NULL && upload->forwarded <= MOST_SENT_AGAIN)
+        buf_append(&upload->copy, ready);
+    else
+        buf_free(&upload->copy);
     buf_consume(&upload->waiting, ready.len);
 }
 
@@ -256,7 +265,7 @@ static void throttle_origin(struct exchange *x)
                                  (!x->is_connect && trail_is_congested(x->trail)));
 }
 
-static bool spend_download(struct exchange *x, int64_t size, int64_t size_to_follow)
+bool spend_download(struct exchange *x, int64_t size, int64_t size_to_follow)
 {
     struct budget *budget = &x->session->download;
     int64_t limit = limits_of(x)->download;
@@ -268,14 +277,18 @@ static bool spend_download(struct exchange *x, int64_t size, int64_t size_to_fol
 
 static bool forward_response_head(struct exchange *x, const struct http_head *head)
 {
-    if (head->status == 101)
+    if (head->status == 101 && !(x->is_websocket && ws_is_accepted(head)))
         return exchange_end(x, OUTCOME_FAILED, REASON_UPSTREAM_INVALID,
-                            "it switched protocols unasked");
+                            "it switched to a protocol or extension that was not asked for");
+    if (head->status == 407 && x->call.upstream.is_parent)
+        return exchange_end(x, OUTCOME_FAILED, REASON_CONNECT_FAILED, PARENT_WANTS_CREDENTIALS);
     if (head->status < 200 && ++x->interim_count > MOST_INTERIM_RESPONSES)
         return exchange_end(x, OUTCOME_FAILED, REASON_UPSTREAM_INVALID,
                             "too many interim responses");
     struct http_head edited = *head;
     edited.fields = headers_for_client(&head->fields, head->arena);
+    if (head->status == 101)
+        ws_add_upgrade(&edited.fields, head->arena);
     edited.ends_connection = false; /* that was about the origin's connection */
     if (!spend_download(x, http_head_size(&edited), MAX(head->body_length, 0)))
         return false;
@@ -289,7 +302,7 @@ static void on_response_head(void *owner, struct http_head *head)
     if (x->timings.first_byte == 0)
         x->timings.first_byte = clock_now() - x->began;
     bool is_forwarded = is_relaying(x) && forward_response_head(x, head);
-    if (head->status < 200) {
+    if (head->status < 200 && head->status != 101) {
         if (is_forwarded && head->fields.count > 0)
             trail_note_interim(x->trail, head);
         http_head_free(head);
@@ -297,6 +310,11 @@ static void on_response_head(void *owner, struct http_head *head)
         x->response = head;
         x->answer_followed_request = x->upload.has_ended;
         x->status = is_forwarded ? head->status : 0;
+        buf_free(&x->upload.copy);
+    }
+    if (x->status == 101) {
+        x->response_has_ended = true;
+        exchange_wake(x);
     }
     note_activity(x);
 }
@@ -337,16 +355,31 @@ static void on_response_end(void *owner, struct http_fields trailers)
 }
 
 /* An idle connection can die just as it is taken. What is safe to send twice is sent once more. */
-static bool may_retry(const struct exchange *x)
+static bool may_retry(const struct exchange *x, enum fault fault)
 {
-    return x->call.upstream.reused && x->request->body_length == 0 &&
+    if (x->call.needs_new_connection)
+        return false;
+    if (fault == FAULT_NOT_BEGUN)
+        return (int64_t)buf_len(&x->upload.copy) == x->upload.forwarded;
+    return fault == FAULT_UNANSWERED && x->call.upstream.reused && x->request->body_length == 0 &&
            http_method_is_idempotent(x->request->method);
+}
+
+void relay_rewind(struct exchange *x)
+{
+    struct upload *upload = &x->upload;
+    buf_append(&upload->copy, buf_peek(&upload->waiting));
+    buf_free(&upload->waiting);
+    upload->waiting = upload->copy;
+    upload->copy = (struct buf){0};
+    upload->forwarded = 0;
+    upload->end_is_sent = x->wants_retry = false;
 }
 
 static void on_origin_failed(void *owner, enum fault fault, const char *detail)
 {
     struct exchange *x = owner;
-    if (fault == FAULT_UNANSWERED && may_retry(x)) {
+    if (may_retry(x, fault)) {
         x->wants_retry = true;
         exchange_wake(x);
     } else {

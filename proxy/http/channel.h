@@ -12,11 +12,13 @@
 enum fault {
     FAULT_GONE,       /* the peer closed or reset before the end */
     FAULT_UNANSWERED, /* the same, of an origin that had sent no byte of a response */
+    FAULT_NOT_BEGUN,  /* an HTTP/2 origin says so, or was never sent the request */
     FAULT_MALFORMED,
     FAULT_TOO_LARGE,
     FAULT_TARGET_TOO_LONG,
     FAULT_TOO_SLOW,
-    FAULT_NO_ROOM, /* for the connection, so its request was not read */
+    FAULT_NO_ROOM,        /* for the connection, so its request was not read */
+    FAULT_UNKNOWN_CLIENT, /* its SOCKS login failed, so it made no request */
 };
 
 /* An owner does not release the channel from within one of these. */
@@ -52,6 +54,7 @@ struct channel {
     const struct channel_ops *ops;
     const struct channel_events *events;
     void *owner;
+    bool may_not_begin; /* it can fail with FAULT_NOT_BEGUN */
 };
 
 static inline void channel_attach(struct channel *channel, const struct channel_events *events,
@@ -96,7 +99,8 @@ static inline void channel_release(struct channel *channel)
     channel->ops->release(channel);
 }
 
-/* In place of releasing, once a CONNECT has had its 200: hands over the paused stream. */
+/* In place of releasing, after the 200 to a CONNECT or the 101 to an upgrade: hands over the paused
+ * stream. */
 static inline struct stream *channel_detach(struct channel *channel)
 {
     return channel->ops->detach(channel);

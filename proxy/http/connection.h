@@ -5,9 +5,9 @@
 #include "proxy/http/channel.h"
 
 struct http_connection_events {
-    /* Its last exchange ended cleanly, and it can carry another. */
-    void (*idle)(void *owner);
-    /* It has closed its stream and is gone. */
+    /* Its load has fallen, or its capacity has changed. The owner may close it if it is idle. */
+    void (*changed)(void *owner);
+    /* It has given up its stream and is gone. */
     void (*closed)(void *owner);
 };
 
@@ -15,25 +15,35 @@ struct http_connection;
 
 struct http_connection_ops {
     struct channel *(*open)(struct http_connection *connection);
-    void (*close)(struct http_connection *connection);
+    void (*close)(struct http_connection *connection, enum stream_closing how);
 };
 
 struct http_connection {
     const struct http_connection_ops *ops;
     const struct http_connection_events *events;
     void *owner;
+    size_t load;     /* channels that are open and not yet released */
+    size_t capacity; /* the most that there may be; 0 once it takes no more */
+    bool is_settled; /* until then, the origin has yet to say what the capacity is */
 };
 
-/* A channel for one exchange, on a connection that is new or idle. */
+static inline bool http_connection_has_room(const struct http_connection *connection)
+{
+    return connection->load < connection->capacity;
+}
+
+/* A channel for one exchange, on a connection that has room. */
 static inline struct channel *http_connection_open(struct http_connection *connection)
 {
+    connection->load++;
     return connection->ops->open(connection);
 }
 
-/* Closes an idle connection; `closed` is reported at once. */
-static inline void http_connection_close(struct http_connection *connection)
+/* Closes a connection with no load; `closed` is reported at once. */
+static inline void http_connection_close(struct http_connection *connection,
+                                         enum stream_closing how)
 {
-    connection->ops->close(connection);
+    connection->ops->close(connection, how);
 }
 
 #endif

@@ -11,11 +11,11 @@ struct h1_client {
     struct stream *stream;
     struct http_limits limits;
     struct h1_reader reader;
-    bool is_busy;
-    bool is_spoiled; /* it can carry no further exchange */
-    /* The exchange, if `is_busy`. */
+    const struct span *proxy_credentials; /* NULL unless the peer is a proxy */
+    bool is_spoiled;                      /* it can carry no further exchange */
+    /* The exchange, if there is one. */
     enum h1_framing framing;
-    bool request_ended, heard_anything, head_was_interim;
+    bool request_ended, heard_anything, head_was_interim, has_switched;
 };
 
 static struct h1_client *client_of(const struct channel *channel)
@@ -23,20 +23,32 @@ static struct h1_client *client_of(const struct channel *channel)
     return CONTAINER_OF(channel, struct h1_client, channel);
 }
 
-static void close_client(struct h1_client *c, enum stream_closing how)
+static bool is_busy(const struct h1_client *c)
+{
+    return c->connection.load > 0;
+}
+
+static struct stream *dissolve(struct h1_client *c)
 {
     struct http_connection connection = c->connection;
-    stream_close(c->stream, how);
+    struct stream *stream = c->stream;
     h1_reader_free(&c->reader);
     free(c);
     connection.events->closed(connection.owner);
+    return stream;
+}
+
+static void close_client(struct h1_client *c, enum stream_closing how)
+{
+    stream_close(dissolve(c), how);
 }
 
 static void on_head(void *owner, struct http_head *head)
 {
     struct h1_client *c = owner;
-    c->head_was_interim = head->status < 200;
-    c->is_spoiled |= head->ends_connection || head->status == 101;
+    c->has_switched = head->status == 101;
+    c->head_was_interim = head->status < 200 && !c->has_switched;
+    c->is_spoiled |= head->ends_connection || c->has_switched;
     c->channel.events->head(c->channel.owner, head);
 }
 
@@ -61,7 +73,9 @@ static size_t read_response(struct h1_client *c, struct span bytes)
         h1_reader_expect(&c->reader, c->reader.expecting);
         taken += h1_reader_feed(&c->reader, span_skip(bytes, taken));
     }
-    if (h1_reader_is_done(&c->reader))
+    if (c->has_switched)
+        stream_pause(c->stream, true); /* the rest is for whoever detaches the stream */
+    else if (h1_reader_is_done(&c->reader))
         report_outcome(c);
     return taken;
 }
@@ -69,22 +83,22 @@ static size_t read_response(struct h1_client *c, struct span bytes)
 static size_t on_data(void *owner, struct span bytes)
 {
     struct h1_client *c = owner;
-    if (!c->is_busy) {
+    if (!is_busy(c)) {
         close_client(c, STREAM_CLOSE_RESET);
         return bytes.len;
     }
     c->heard_anything = true;
     /* Bytes beyond the response would pass for the answer to the next request. */
-    if (h1_reader_is_done(&c->reader) || read_response(c, bytes) < bytes.len)
-        c->is_spoiled = true;
-    return bytes.len;
+    size_t taken = h1_reader_is_done(&c->reader) ? 0 : read_response(c, bytes);
+    c->is_spoiled |= taken < bytes.len;
+    return c->has_switched ? taken : bytes.len;
 }
 
 static void on_ended(void *owner, enum stream_end how)
 {
     struct h1_client *c = owner;
     c->is_spoiled = true;
-    if (!c->is_busy) {
+    if (!is_busy(c)) {
         close_client(c, STREAM_CLOSE_FLUSH);
         return;
     }
@@ -102,7 +116,7 @@ static void on_ended(void *owner, enum stream_end how)
 static void on_drained(void *owner)
 {
     struct h1_client *c = owner;
-    if (c->is_busy)
+    if (is_busy(c))
         c->channel.events->drained(c->channel.owner);
 }
 
@@ -121,13 +135,34 @@ static enum h1_framing choose_framing(const struct http_head *head)
     return head->body_length > 0 || states_length ? H1_BY_LENGTH : H1_NO_LENGTH;
 }
 
+static void write_head_for_proxy(struct h1_client *c, const struct http_head *head)
+{
+    struct arena *arena = arena_new();
+    struct http_head whole = *head;
+    whole.fields = (struct http_fields){0};
+    for (size_t i = 0; i < head->fields.count; i++)
+        http_fields_add(&whole.fields, arena, head->fields.items[i].name,
+                        head->fields.items[i].value);
+    if (c->proxy_credentials->len > 0)
+        http_fields_add(&whole.fields, arena, SPAN("Proxy-Authorization"), *c->proxy_credentials);
+    whole.target =
+        arena_extend(arena, SPAN("http://"), http_fields_find(&head->fields, SPAN("Host"))->value);
+    if (!span_equal(head->target, SPAN("*")))
+        whole.target = arena_extend(arena, whole.target, head->target);
+    h1_write_head(c->stream, &whole, c->framing, NULL);
+    arena_free(arena);
+}
+
 static void h1_send_head(struct channel *channel, const struct http_head *head)
 {
     struct h1_client *c = client_of(channel);
     if (span_equal(head->method, SPAN("HEAD")))
         h1_reader_expect(&c->reader, H1_RESPONSE_WITHOUT_BODY);
     c->framing = choose_framing(head);
-    h1_write_head(c->stream, head, c->framing, NULL);
+    if (c->proxy_credentials != NULL)
+        write_head_for_proxy(c, head);
+    else
+        h1_write_head(c->stream, head, c->framing, NULL);
 }
 
 static void h1_send_body(struct channel *channel, struct span bytes)
@@ -150,7 +185,7 @@ static size_t h1_backlog(const struct channel *channel)
 
 static void h1_pause(struct channel *channel, bool paused)
 {
-    stream_pause(client_of(channel)->stream, paused);
+    stream_pause(client_of(channel)->stream, paused || client_of(channel)->has_switched);
 }
 
 static void h1_release(struct channel *channel)
@@ -161,28 +196,32 @@ static void h1_release(struct channel *channel)
     } else if (c->is_spoiled || stream_has_unread(c->stream)) {
         close_client(c, STREAM_CLOSE_FLUSH);
     } else {
-        c->is_busy = false;
+        c->connection.load = 0;
         stream_pause(c->stream, false);
-        c->connection.events->idle(c->connection.owner);
+        c->connection.events->changed(c->connection.owner);
     }
 }
 
 static struct channel *h1_open(struct http_connection *connection)
 {
     struct h1_client *c = CONTAINER_OF(connection, struct h1_client, connection);
-    c->is_busy = true;
     c->request_ended = c->heard_anything = c->head_was_interim = false;
     h1_reader_expect(&c->reader, H1_RESPONSE);
     return &c->channel;
 }
 
-static void h1_close(struct http_connection *connection)
+static struct stream *h1_detach(struct channel *channel)
 {
-    close_client(CONTAINER_OF(connection, struct h1_client, connection), STREAM_CLOSE_FLUSH);
+    return dissolve(client_of(channel));
+}
+
+static void h1_close(struct http_connection *connection, enum stream_closing how)
+{
+    close_client(CONTAINER_OF(connection, struct h1_client, connection), how);
 }
 
 struct http_connection *h1_connection_new(struct stream *stream, struct http_limits limits,
-                                          const struct http_connection_events *events, void *owner)
+                                          const struct span *proxy_credentials)
 {
     static const struct channel_ops channel_ops = {
         .send_head = h1_send_head,
@@ -191,6 +230,7 @@ struct http_connection *h1_connection_new(struct stream *stream, struct http_lim
         .backlog = h1_backlog,
         .pause = h1_pause,
         .release = h1_release,
+        .detach = h1_detach,
     };
     static const struct http_connection_ops connection_ops = {.open = h1_open, .close = h1_close};
     static const struct stream_events stream_events = {
@@ -203,7 +243,9 @@ struct http_connection *h1_connection_new(struct stream *stream, struct http_lim
 
     struct h1_client *c = mem_zalloc(1, sizeof *c);
     c->channel.ops = &channel_ops;
-    c->connection = (struct http_connection){&connection_ops, events, owner};
+    c->connection =
+        (struct http_connection){.ops = &connection_ops, .capacity = 1, .is_settled = true};
+    c->proxy_credentials = proxy_credentials;
     c->stream = stream;
     c->limits = limits;
     h1_reader_init(&c->reader, &c->limits, &reader_events, c);

@@ -4,8 +4,9 @@
 
 #include "proxy/http/connection.h"
 
-/* Takes `stream`. */
+/* Takes `stream`. If the peer is a proxy that forwards the requests, `proxy_credentials` points to
+ * the value of their Proxy-Authorization, which may be empty. */
 struct http_connection *h1_connection_new(struct stream *stream, struct http_limits limits,
-                                          const struct http_connection_events *events, void *owner);
+                                          const struct span *proxy_credentials);
 
 #endif

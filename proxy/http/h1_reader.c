@@ -44,11 +44,9 @@ static bool split_start_line(struct h1_reader *r)
 
 static bool has_no_body(const struct h1_reader *r)
 {
-    int status = r->head->status;
     if (r->expecting == H1_REQUEST)
         return !(r->parser.flags & (F_CHUNKED | F_CONTENT_LENGTH));
-    return r->expecting == H1_RESPONSE_WITHOUT_BODY || status < 200 || status == 204 ||
-           status == 304;
+    return r->expecting == H1_RESPONSE_WITHOUT_BODY || !http_status_allows_body(r->head->status);
 }
 
 /* Sets the body's length, or says why it is in doubt. */

@@ -33,7 +33,12 @@ int64_t http_head_size(const struct http_head *head)
 
 const char *http_version_name(enum http_version version)
 {
-    static const char *const names[] = {[HTTP_1_0] = "HTTP/1.0", [HTTP_1_1] = "HTTP/1.1"};
+    static const char *const names[] = {
+        [HTTP_1_0] = "HTTP/1.0",
+        [HTTP_1_1] = "HTTP/1.1",
+        [HTTP_2] = "HTTP/2",
+        [HTTP_OVER_SOCKS] = "SOCKS5",
+    };
     return names[version];
 }
 
@@ -100,4 +105,49 @@ bool http_method_is_idempotent(struct span method)
         if (span_equal(method, span_of(methods[i])))
             return true;
     return false;
+}
+
+bool http_status_allows_body(int status)
+{
+    return status >= 200 && status != 204 && status != 304;
+}
+
+const char *http_usual_phrase(int status)
+{
+    static const struct {
+        int status;
+        const char *phrase;
+    } usual[] = {
+        {200, "OK"},
+        {100, "Continue"},
+        {103, "Early Hints"},
+        {201, "Created"},
+        {202, "Accepted"},
+        {204, "No Content"},
+        {206, "Partial Content"},
+        {301, "Moved Permanently"},
+        {302, "Found"},
+        {303, "See Other"},
+        {304, "Not Modified"},
+        {307, "Temporary Redirect"},
+        {308, "Permanent Redirect"},
+        {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {409, "Conflict"},
+        {410, "Gone"},
+        {413, "Content Too Large"},
+        {422, "Unprocessable Content"},
+        {429, "Too Many Requests"},
+        {500, "Internal Server Error"},
+        {502, "Bad Gateway"},
+        {503, "Service Unavailable"},
+        {504, "Gateway Timeout"},
+    };
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (usual[i].status == status)
+            return usual[i].phrase;
+    return "";
 }

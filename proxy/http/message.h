@@ -17,6 +17,8 @@ struct http_fields {
 enum http_version {
     HTTP_1_0,
     HTTP_1_1,
+    HTTP_2,
+    HTTP_OVER_SOCKS, /* a CONNECT that stands for a SOCKS5 request */
 };
 
 #define HTTP_LENGTH_UNKNOWN (-1)
@@ -60,5 +62,8 @@ bool http_is_token(struct span text);
 /* No control character but tab. */
 bool http_is_field_value(struct span text);
 bool http_method_is_idempotent(struct span method);
+bool http_status_allows_body(int status);
+/* For a response that came with none, since some clients show only the phrase. May be empty. */
+const char *http_usual_phrase(int status);
 
 #endif

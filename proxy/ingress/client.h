@@ -9,7 +9,7 @@ struct client {
     struct caller caller;
     struct ingress *ingress;
     struct list link;
-    struct stream *socket; /* not ours to use, only to interrupt */
+    struct stream *socket; /* once its first owner has it, only ours to interrupt */
     struct task on_closed;
 };
 

@@ -4,6 +4,7 @@
 
 #include "lib/tcp.h"
 #include "proxy/http/h1_server.h"
+#include "proxy/ingress/socks.h"
 
 static void on_request(void *owner, struct channel *channel, struct http_head *head)
 {
@@ -34,7 +35,7 @@ static void on_closed(struct task *task)
     free(client);
 }
 
-void ingress_accept(struct ingress *ingress, int fd, struct endpoint peer)
+void ingress_accept(struct ingress *ingress, enum door door, int fd, struct endpoint peer)
 {
     struct client *client = mem_zalloc(1, sizeof *client);
     client->caller.gate = ingress->gate;
@@ -45,7 +46,10 @@ void ingress_accept(struct ingress *ingress, int fd, struct endpoint peer)
     client->on_closed.run = on_closed;
     tcp_stream_when_freed(client->socket, &client->on_closed);
     list_append(&ingress->clients, &client->link);
-    if (caller_enter(&client->caller))
+    bool has_room = caller_enter(&client->caller);
+    if (door == DOOR_SOCKS)
+        socks_serve(client, has_room);
+    else if (has_room)
         h1_serve(client->socket, &ingress->service, client);
     else
         h1_turn_away(client->socket, &ingress->service, client);

@@ -16,8 +16,8 @@ struct ingress {
 
 /* Borrows `gate` and `tls`. */
 void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls);
-/* Takes `fd`, a new connection to the proxy listener that `load` already counts. */
-void ingress_accept(struct ingress *ingress, int fd, struct endpoint peer);
+/* Takes `fd`, a new connection that `load` already counts. */
+void ingress_accept(struct ingress *ingress, enum door door, int fd, struct endpoint peer);
 /* Makes every connection close, in this turn of the loop or the next. */
 void ingress_interrupt_all(struct ingress *ingress);
 bool ingress_is_empty(const struct ingress *ingress);

@@ -3,6 +3,7 @@
 
 #include "lib/tls_stream.h"
 #include "proxy/http/h1_server.h"
+#include "proxy/http/h2_server.h"
 #include "proxy/ingress/client.h"
 
 #define TLS_HANDSHAKE_RECORD 0x16
@@ -22,11 +23,11 @@ static struct stream *dissolve(struct opening *opening)
     return stream;
 }
 
-static void serve(struct opening *opening, enum scheme scheme)
+static void serve(struct opening *opening, enum scheme scheme, bool is_h2)
 {
     struct client *client = opening->client;
     client->caller.tunnel.target.scheme = scheme;
-    h1_serve(dissolve(opening), &client->ingress->service, client);
+    (is_h2 ? h2_serve : h1_serve)(dissolve(opening), &client->ingress->service, client);
 }
 
 static void give_up(struct opening *opening, const char *cause)
@@ -54,7 +55,8 @@ static void on_deadline(struct timer *timer)
 
 static void on_established(void *owner)
 {
-    serve(owner, SCHEME_HTTPS);
+    struct opening *opening = owner;
+    serve(opening, SCHEME_HTTPS, tls_chose_http_2(opening->ssl));
 }
 
 static void start_tls(struct opening *opening)
@@ -67,6 +69,9 @@ static void start_tls(struct opening *opening)
         give_up(opening, NULL);
         return;
     }
+    /* Some clients show nothing of a refusal but its phrase, and HTTP/2 has none. */
+    if (client->caller.tunnel.was_denied)
+        tls_prefer_http_1(opening->ssl);
     opening->stream = tls_stream_new(opening->stream, opening->ssl);
     stream_attach(opening->stream, &events, opening);
 }
@@ -75,8 +80,10 @@ static size_t on_first_bytes(void *owner, struct span bytes)
 {
     if (bytes.ptr[0] == TLS_HANDSHAKE_RECORD)
         start_tls(owner);
-    else
-        serve(owner, SCHEME_HTTP);
+    else if (span_starts(bytes, H2_PREFACE_START))
+        serve(owner, SCHEME_HTTP, true);
+    else if (!span_starts(H2_PREFACE_START, bytes))
+        serve(owner, SCHEME_HTTP, false);
     return 0; /* they are for the next owner */
 }
 

@@ -12,6 +12,7 @@
 
 struct listener {
     int fd;
+    enum door door;
     struct event event;
     struct timer rest;
     listener_accepted *accepted; /* NULL until it is started */
@@ -32,7 +33,7 @@ static const char *advice_for(int error)
     }
 }
 
-struct listener *listener_open(struct endpoint address, struct error *error)
+struct listener *listener_open(enum door door, struct endpoint address, struct error *error)
 {
     int fd = tcp_listen(address);
     if (fd < 0) {
@@ -42,6 +43,7 @@ struct listener *listener_open(struct endpoint address, struct error *error)
     }
     struct listener *listener = mem_zalloc(1, sizeof *listener);
     listener->fd = fd;
+    listener->door = door;
     return listener;
 }
 
@@ -68,7 +70,8 @@ static bool accept_one(struct listener *listener)
     int fd = accept4(listener->fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer},
                      SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        listener->accepted(listener->context, fd, endpoint_from_sockaddr((struct sockaddr *)&peer));
+        listener->accepted(listener->context, listener->door, fd,
+                           endpoint_from_sockaddr((struct sockaddr *)&peer));
         return true;
     }
     /* Out of descriptors or memory, the socket stays readable and the loop would spin. */

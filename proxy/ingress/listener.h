@@ -4,14 +4,15 @@
 
 #include "lib/ip.h"
 #include "lib/loop.h"
+#include "proxy/config/config.h"
 
 /* Takes `fd`, which is non-blocking. */
-typedef void listener_accepted(void *context, int fd, struct endpoint peer);
+typedef void listener_accepted(void *context, enum door door, int fd, struct endpoint peer);
 
 struct listener;
 
 /* Binds at once; connections queue in the kernel until listener_start(). */
-struct listener *listener_open(struct endpoint address, struct error *error);
+struct listener *listener_open(enum door door, struct endpoint address, struct error *error);
 /* With the port that the kernel chose, if 0 was asked for. */
 struct endpoint listener_address(const struct listener *listener);
 /* From here on it belongs to the loop's thread. */

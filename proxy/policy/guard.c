@@ -138,11 +138,17 @@ static bool rule_covers(const struct rule *rule, struct ip ip)
            (ip_is_loopback(ip) && strcmp(rule->host, "localhost") == 0);
 }
 
+bool guard_is_listener(const struct gateway *gateway, struct endpoint address)
+{
+    return is_listener(gateway, address.ip, address.port) ||
+           is_listener(gateway, carried_by(address.ip), address.port);
+}
+
 bool guard_allows(const struct rule *rule, const struct gateway *gateway, struct endpoint address)
 {
     struct ip ip = address.ip;
     struct ip carried = carried_by(ip);
-    if (is_listener(gateway, ip, address.port) || is_listener(gateway, carried, address.port))
+    if (guard_is_listener(gateway, address))
         return false;
     if (guard_is_metadata(ip))
         return rule != NULL && rule_names(rule, ip);

@@ -16,6 +16,9 @@ struct gateway {
  * was let through, which reaches public addresses only. */
 bool guard_allows(const struct rule *rule, const struct gateway *gateway, struct endpoint address);
 
+/* Whether postern itself answers there. */
+bool guard_is_listener(const struct gateway *gateway, struct endpoint address);
+
 /* Whether a cloud's metadata service answers there, in any form of the address. */
 bool guard_is_metadata(struct ip ip);
 

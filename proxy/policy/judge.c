@@ -19,7 +19,7 @@ struct trial {
     const struct policy *policy;
     const struct url *url;
     method_set methods;
-    bool has_body;
+    bool has_body, is_websocket;
     struct side deny, allow;
 };
 
@@ -30,6 +30,7 @@ struct search {
     struct span path;
     const struct rule *best;
     bool missed_by_method; /* some rule matched in all else */
+    bool missed_by_protocol;
 };
 
 /* The policy's own before presets', exact hosts before wildcards, then the first written. Either
@@ -130,6 +131,15 @@ static bool matches_method(const struct search *search, const struct rule *rule)
     return methods_allow(rule->methods, search->trial);
 }
 
+/* A WebSocket begins with a GET and then sends what it likes, so `methods` must not let it by. */
+static bool matches_protocol(const struct search *search, const struct rule *rule)
+{
+    if (search->side->denies || !search->trial->is_websocket)
+        return true;
+    return rule->websocket == WEBSOCKET_ALLOWED ||
+           (rule->websocket == WEBSOCKET_UNSAID && rule->methods == METHODS_ANY);
+}
+
 static void search_branch(struct search *search, const struct branch *branch)
 {
     const struct candidate *candidate = branch != NULL ? branch->candidates : NULL;
@@ -138,10 +148,12 @@ static void search_branch(struct search *search, const struct branch *branch)
             return;
         if (!matches_target(search, candidate))
             continue;
-        if (matches_method(search, candidate->rule))
-            search->best = candidate->rule;
-        else
+        if (!matches_method(search, candidate->rule))
             search->missed_by_method = true;
+        else if (!matches_protocol(search, candidate->rule))
+            search->missed_by_protocol = true;
+        else
+            search->best = candidate->rule;
     }
 }
 
@@ -228,6 +240,8 @@ static struct verdict judge_reading(const struct trial *trial, struct span path)
     struct search allow = search_side(trial, &trial->allow, path);
     if (allow.best != NULL)
         return allowed_by(allow.best);
+    if (allow.missed_by_protocol)
+        return miss(trial, REASON_PROTOCOL_NOT_ALLOWED);
 
     struct port_summary port = summarise(&trial->allow, trial->url->port);
     if (port.first == NULL)
@@ -274,6 +288,7 @@ struct verdict policy_judge(const struct policy *policy, const struct policy_req
     trial_init(&trial, policy, request->url);
     trial.methods = methods_of_request(request->method, request->fields);
     trial.has_body = request->has_body;
+    trial.is_websocket = request->is_websocket;
     if (!side_has_paths(&trial.deny) && !side_has_paths(&trial.allow))
         return judge_reading(&trial, request->url->path);
 

@@ -13,6 +13,13 @@ const char *rule_mode_name(enum rule_mode mode)
     return rule_mode_names[mode];
 }
 
+bool host_pattern_matches(const char *pattern, const struct host *host)
+{
+    if (pattern[0] != '*')
+        return strcmp(pattern, host->name) == 0;
+    return !host->is_ip && span_ends(span_of(host->name), span_of(pattern + 1));
+}
+
 bool rule_has_port(const struct rule *rule, uint16_t port)
 {
     for (size_t i = 0; i < rule->port_count; i++)

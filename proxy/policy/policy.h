@@ -22,6 +22,12 @@ enum rule_mode {
 extern const char *const rule_mode_names[]; /* NULL follows the last */
 const char *rule_mode_name(enum rule_mode mode);
 
+enum rule_websocket {
+    WEBSOCKET_UNSAID, /* allowed unless the rule has methods */
+    WEBSOCKET_ALLOWED,
+    WEBSOCKET_FORBIDDEN,
+};
+
 /* `count` requests in each `period`, and `burst` at once. A `count` of UNLIMITED is no limit. */
 struct rate {
     int64_t count;
@@ -60,6 +66,7 @@ struct rule {
      * which match as a deny rule's do. */
     const struct rule *exceptions;
     size_t exception_count;
+    enum rule_websocket websocket;
 
     /* What becomes of a request that it allows. */
     enum rule_mode mode;
@@ -71,6 +78,8 @@ struct rule {
     size_t rate_slot; /* if it has a rate: which of the policy's `rate_slots` */
 };
 
+/* `pattern` is as in a rule. */
+bool host_pattern_matches(const char *pattern, const struct host *host);
 bool rule_has_port(const struct rule *rule, uint16_t port);
 
 /* Whether it takes more than a host and port to tell if the rule matches. */
@@ -121,7 +130,7 @@ struct policy_request {
     struct span method;
     const struct url *url;
     const struct http_fields *fields;
-    bool has_body;
+    bool has_body, is_websocket;
 };
 
 struct verdict {

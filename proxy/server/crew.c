@@ -28,14 +28,14 @@ static struct loop *accepting_loop(struct crew *crew)
     return worker_loop(crew->members[0].worker);
 }
 
-static void on_accepted(void *context, int fd, struct endpoint peer)
+static void on_accepted(void *context, enum door door, int fd, struct endpoint peer)
 {
     struct crew *crew = context;
     struct worker *lightest = crew->members[0].worker;
     for (size_t i = 1; i < crew->count; i++)
         if (worker_load(crew->members[i].worker) < worker_load(lightest))
             lightest = crew->members[i].worker;
-    worker_give(lightest, accepting_loop(crew), fd, peer);
+    worker_give(lightest, accepting_loop(crew), door, fd, peer);
 }
 
 static void on_listen(struct task *task)

@@ -51,18 +51,27 @@ static bool prepare_process(struct server *s, struct error *error)
     return s->loop != NULL;
 }
 
+static bool bind_listener(struct server *s, enum door door, struct endpoint address,
+                          struct error *error)
+{
+    struct listener *listener = listener_open(door, address, error);
+    if (listener == NULL)
+        return false;
+    s->listeners[s->listener_count] = listener;
+    s->addresses[s->listener_count++] = listener_address(listener);
+    return true;
+}
+
 static bool bind_listeners(struct server *s, struct error *error)
 {
-    struct endpoints wanted = s->config->listen.proxy;
-    s->listeners = mem_zalloc(wanted.count, sizeof(struct listener *));
-    s->addresses = mem_zalloc(wanted.count, sizeof *s->addresses);
-    for (size_t i = 0; i < wanted.count; i++) {
-        s->listeners[i] = listener_open(wanted.items[i], error);
-        if (s->listeners[i] == NULL)
-            return false;
-        s->addresses[s->listener_count++] = listener_address(s->listeners[i]);
-    }
-    s->setup.egress.listeners = (struct endpoints){s->addresses, wanted.count};
+    size_t count = 0;
+    s->addresses = config_listeners(s->config, &count);
+    s->listeners = mem_zalloc(count, sizeof(struct listener *));
+    s->setup.egress.listeners = (struct endpoints){s->addresses, count};
+    for (enum door door = 0; door < DOOR_COUNT; door++)
+        for (size_t i = 0; i < s->config->listen[door].count; i++)
+            if (!bind_listener(s, door, s->config->listen[door].items[i], error))
+                return false;
     return true;
 }
 
@@ -93,10 +102,11 @@ static bool count_descriptors(struct server *s, struct error *error)
     if (sockets < FEWEST_SOCKETS)
         return fail(error,
                     "%lld open files are too few; raise the limit (ulimit -n) to %lld or more",
-                    (long long)descriptors, (long long)(reserved + FEWEST_SOCKETS));
+                    (long long)descriptors, (long long)reserved + FEWEST_SOCKETS);
     /* A fifth is kept for connections to origins, or nobody could be served at the limit. */
     s->connection_limit = MIN(config->limits.connections, sockets - sockets / 5);
-    s->setup.egress.census = census_new(s->connection_limit, sockets, config->session_count);
+    struct census_limits limits = {s->connection_limit, sockets, config->limits.connections};
+    s->setup.egress.census = census_new(limits, config->session_count);
     s->setup.egress.most_idle = MIN((size_t)sockets / 8 / s->worker_count, MOST_IDLE_FOR_A_WORKER);
     return true;
 }

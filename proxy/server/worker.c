@@ -20,6 +20,7 @@ struct worker {
 struct gift {
     struct task task;
     struct worker *worker;
+    enum door door;
     int fd;
     struct endpoint peer;
 };
@@ -114,19 +115,20 @@ int64_t worker_load(const struct worker *worker)
 static void on_gift(struct task *task)
 {
     struct gift *gift = CONTAINER_OF(task, struct gift, task);
-    ingress_accept(&gift->worker->ingress, gift->fd, gift->peer);
+    ingress_accept(&gift->worker->ingress, gift->door, gift->fd, gift->peer);
     free(gift);
 }
 
-void worker_give(struct worker *worker, const struct loop *from, int fd, struct endpoint peer)
+void worker_give(struct worker *worker, const struct loop *from, enum door door, int fd,
+                 struct endpoint peer)
 {
     worker->ingress.load++;
     if (from == worker->loop) {
-        ingress_accept(&worker->ingress, fd, peer);
+        ingress_accept(&worker->ingress, door, fd, peer);
         return;
     }
     struct gift *gift = mem_alloc(sizeof *gift);
-    *gift = (struct gift){{.run = on_gift}, worker, fd, peer};
+    *gift = (struct gift){{.run = on_gift}, worker, door, fd, peer};
     loop_post(worker->loop, &gift->task);
 }
 

@@ -28,7 +28,8 @@ void worker_free(struct worker *worker);
 /* How many connections it has, or has been given. */
 int64_t worker_load(const struct worker *worker);
 /* Takes `fd`. `from` is the caller's loop. */
-void worker_give(struct worker *worker, const struct loop *from, int fd, struct endpoint peer);
+void worker_give(struct worker *worker, const struct loop *from, enum door door, int fd,
+                 struct endpoint peer);
 /* Once nothing more will be given: lets live exchanges finish for up to `patience`, cuts the rest,
  * and stops. */
 void worker_stop(struct worker *worker, usec patience);

@@ -15,7 +15,7 @@ struct stock {
 };
 
 struct census {
-    struct stock connections, sockets;
+    struct stock connections, sockets, streams;
     int64_t session_count;
     _Atomic int64_t sessions_present, unidentified;
     pthread_mutex_t lock;
@@ -23,11 +23,12 @@ struct census {
     struct list unheld; /* oldest first */
 };
 
-struct census *census_new(int64_t connections, int64_t sockets, size_t session_count)
+struct census *census_new(struct census_limits limits, size_t session_count)
 {
     struct census *census = mem_zalloc(1, sizeof *census);
-    census->connections.limit = connections;
-    census->sockets.limit = sockets;
+    census->connections.limit = limits.connections;
+    census->sockets.limit = limits.sockets;
+    census->streams.limit = limits.streams;
     census->session_count = (int64_t)session_count;
     pthread_mutex_init(&census->lock, NULL);
     list_init(&census->unheld);
@@ -195,6 +196,27 @@ void census_leave(struct census *census, struct seat *seat)
     census_release_source(census, seat->source);
     census->connections.taken--;
     census->sockets.taken--;
+}
+
+bool census_begin_exchange(struct census *census, struct seat *seat)
+{
+    if (seat->exchanges++ == 0)
+        return true;
+    struct session *session = seat->session;
+    int64_t held = ++session->connections;
+    if (++census->streams.taken <= census->streams.limit &&
+        held <= session->policy->limits.connections && is_fair(census, &census->streams, held))
+        return true;
+    census_end_exchange(census, seat);
+    return false;
+}
+
+void census_end_exchange(struct census *census, struct seat *seat)
+{
+    if (--seat->exchanges == 0)
+        return;
+    seat->session->connections--;
+    census->streams.taken--;
 }
 
 bool census_take_socket(struct census *census, struct session *session)

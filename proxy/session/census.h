@@ -24,10 +24,16 @@ struct seat {
     struct source *source;
     struct session *session;  /* NULL until it is identified */
     struct session *resident; /* until then, the one whose source it has, if any */
+    int64_t exchanges;        /* under way on it */
 };
 
-/* `connections` limits those from sandboxes; `sockets`, those and the ones to origins. */
-struct census *census_new(int64_t connections, int64_t sockets, size_t session_count);
+struct census_limits {
+    int64_t connections; /* from sandboxes */
+    int64_t sockets;     /* those, and the ones to origins */
+    int64_t streams;     /* exchanges beyond the first on each connection */
+};
+
+struct census *census_new(struct census_limits limits, size_t session_count);
 void census_free(struct census *census);
 
 /* Counts a new connection, which leaves in the end whatever the answer. False if it is one too
@@ -38,6 +44,11 @@ MUST_USE bool census_enter(struct census *census, struct ip source, struct sessi
 /* Makes it `session`'s connection. False if that is one too many for the session. */
 MUST_USE bool census_assign(struct census *census, struct seat *seat, struct session *session);
 void census_leave(struct census *census, struct seat *seat);
+
+/* Counts an exchange on a seat that has a session. To the session, each beyond the first is one
+ * more connection. */
+MUST_USE bool census_begin_exchange(struct census *census, struct seat *seat);
+void census_end_exchange(struct census *census, struct seat *seat);
 
 /* Keeps a source, which some seat has, beyond that seat's life. */
 void census_hold_source(struct census *census, struct source *source);

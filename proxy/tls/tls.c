@@ -19,11 +19,13 @@
  * Without it, a client that leads with P-384 is asked for another; all have P-256. */
 #define SANDBOX_GROUPS "X25519:P-256"
 #define SANDBOX_CIPHERS "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20"
-#define SANDBOX_PROTOCOLS SPAN("\x08http/1.1\x08http/1.0")
 
 #define ORIGIN_GROUPS "X25519:P-256:P-384:P-521"
 #define ORIGIN_CIPHERS SANDBOX_CIPHERS ":DHE+aRSA+AESGCM:ECDHE+AES+SHA256:ECDHE+AES+SHA384"
-#define ORIGIN_PROTOCOLS SPAN("\x08http/1.1")
+
+#define ALPN_HTTP_2 "\x02h2"
+#define ALPN_HTTP_1_1 "\x08http/1.1"
+#define ALPN_HTTP_1_0 "\x08http/1.0"
 
 struct tls {
     SSL_CTX *sandbox_side, *origin_side;
@@ -59,10 +61,13 @@ static int check_name(SSL *ssl, int *alert, void *context)
 static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_size,
                            const unsigned char *offered, unsigned offered_size, void *context)
 {
-    (void)ssl, (void)context;
+    (void)context;
+    const char *ours = SSL_get_app_data(ssl);
+    if (ours == NULL)
+        ours = ALPN_HTTP_2 ALPN_HTTP_1_1 ALPN_HTTP_1_0;
     unsigned char *match = NULL;
-    if (SSL_select_next_proto(&match, chosen_size, (const unsigned char *)SANDBOX_PROTOCOLS.ptr,
-                              (unsigned)SANDBOX_PROTOCOLS.len, offered,
+    if (SSL_select_next_proto(&match, chosen_size, (const unsigned char *)ours,
+                              (unsigned)strlen(ours), offered,
                               offered_size) != OPENSSL_NPN_NEGOTIATED)
         return SSL_TLSEXT_ERR_ALERT_FATAL;
     *chosen = match;
@@ -110,6 +115,7 @@ static bool set_up_sandbox_side(SSL_CTX *context, const struct ca *ca)
 /* Nothing is resumed: that would skip verification, and let an origin link two sandboxes. */
 static bool set_up_origin_side(SSL_CTX *context)
 {
+    static const unsigned char protocols[] = ALPN_HTTP_2 ALPN_HTTP_1_1;
     SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     X509_VERIFY_PARAM *checks = SSL_CTX_get0_param(context);
@@ -118,8 +124,7 @@ static bool set_up_origin_side(SSL_CTX *context)
     /* What the operator lists as trusted is trusted, whether or not it is a root. */
     X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN);
     return set_up_either_side(context, ORIGIN_GROUPS, ORIGIN_CIPHERS) &&
-           SSL_CTX_set_alpn_protos(context, (const unsigned char *)ORIGIN_PROTOCOLS.ptr,
-                                   (unsigned)ORIGIN_PROTOCOLS.len) == 0;
+           SSL_CTX_set_alpn_protos(context, protocols, sizeof protocols - 1) == 0;
 }
 
 static bool set_up(struct tls *tls, const struct ca *ca, const char *ca_file, struct error *error)
@@ -196,6 +201,24 @@ SSL *tls_connect_to(struct tls *tls, const struct host *host)
         fatal("out of memory");
     SSL_set_connect_state(ssl);
     return ssl;
+}
+
+void tls_prefer_http_1(SSL *ssl)
+{
+    static const unsigned char offer[] = ALPN_HTTP_1_1;
+    static const char choices[] = ALPN_HTTP_1_1 ALPN_HTTP_1_0 ALPN_HTTP_2;
+    bool is_set = SSL_is_server(ssl) ? SSL_set_app_data(ssl, choices) == 1
+                                     : SSL_set_alpn_protos(ssl, offer, sizeof offer - 1) == 0;
+    if (!is_set)
+        fatal("out of memory");
+}
+
+bool tls_chose_http_2(const SSL *ssl)
+{
+    const unsigned char *name = NULL;
+    unsigned size = 0;
+    SSL_get0_alpn_selected(ssl, &name, &size);
+    return span_equal((struct span){(const char *)name, size}, SPAN("h2"));
 }
 
 bool tls_name_was_refused(const SSL *ssl)

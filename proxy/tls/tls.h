@@ -23,6 +23,11 @@ SSL *tls_accept_as(struct tls *tls, const struct host *host);
 /* The client's end toward an origin, which must prove that it is `host`. */
 SSL *tls_connect_to(struct tls *tls, const struct host *host);
 
+/* Before the handshake. HTTP/2 is otherwise preferred; after this it is not offered to an origin,
+ * and is chosen only for a client that offers nothing else. */
+void tls_prefer_http_1(SSL *ssl);
+bool tls_chose_http_2(const SSL *ssl);
+
 /* After a failed handshake from tls_accept_as(): whether the client had named another host. */
 bool tls_name_was_refused(const SSL *ssl);
 

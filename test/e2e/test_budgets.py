@@ -6,7 +6,7 @@ import pytest
 
 from kit import HOST, KIB, MIB
 from kit.message import CHUNKED, chunk, last_chunk
-from kit.traffic import download, in_background, in_parallel, noise, pour, pour
+from kit.traffic import download, in_background, in_parallel, noise, pour
 from kit.wire import Cut
 
 BUDGET = MIB

@@ -93,7 +93,8 @@ TEST_EACH(so_does_a_damaged_one, COUNT_OF(requests))
     for (int round = 0; round < 300; round++) {
         struct buf bytes = {0};
         buf_append(&bytes, span_of(requests[row].bytes));
-        bytes.data[unit_random_below(buf_len(&bytes))] = damage[unit_random_below(sizeof damage)];
+        ((char *)buf_peek(&bytes).ptr)[unit_random_below(buf_len(&bytes))] =
+            damage[unit_random_below(sizeof damage)];
         struct buf whole = read_request(buf_peek(&bytes), SIZE_MAX);
         struct buf split = read_request(buf_peek(&bytes), 4);
         ck_assert_msg(span_equal(buf_peek(&whole), buf_peek(&split)), "%s: %s, but split %s",

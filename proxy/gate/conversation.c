@@ -1,0 +1,227 @@
+/* A WebSocket, after its 101. Both directions work alike: what arrives is cut into pieces, each
+ * piece is recorded, and its frames are sent once the record is written. */
+#include <stdlib.h>
+
+#include "proxy/gate/exchange.h"
+#include "proxy/http/raw.h"
+#include "proxy/http/ws_reframer.h"
+
+#define MOST_WAITING (128 * KIB)
+/* How long the client may be silent once the origin has finished. */
+#define FAREWELL_TIME (5 * SECOND)
+
+struct flow {
+    struct exchange *x;
+    struct channel *from, *to;
+    struct ws_reframer reframer;
+    struct buf recorded; /* frames whose records have been handed over */
+    int64_t last_note;
+    /* The first `awaited_size` bytes of those may go once this note is written. */
+    int64_t awaited_note;
+    size_t awaited_size;
+    bool has_closed;  /* a close frame has come */
+    const char *loss; /* why `from` broke */
+    bool has_ended, end_is_sent;
+};
+
+struct conversation {
+    struct flow up, down;
+};
+
+void conversation_prepare(struct exchange *x)
+{
+    static const struct span needed[] = {SPAN_INIT("Sec-WebSocket-Key"),
+                                         SPAN_INIT("Sec-WebSocket-Version")};
+    struct arena *arena = x->request->arena;
+    struct http_fields passed = {0};
+    for (size_t i = 0; i < x->edit.passed.count; i++) {
+        const struct http_field *field = &x->edit.passed.items[i];
+        /* With compression never offered, every message can be read as it is. */
+        bool is_offer = span_equal_nocase(field->name, SPAN("Sec-WebSocket-Extensions"));
+        http_fields_add(is_offer ? &x->edit.stripped : &passed, arena, field->name, field->value);
+    }
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        const struct http_field *field = http_fields_find(&x->request->fields, needed[i]);
+        if (field == NULL || http_fields_find(&passed, needed[i]) != NULL)
+            continue;
+        http_fields_add(&passed, arena, field->name, field->value);
+        http_fields_add(&x->edit.added, arena, field->name, field->value);
+    }
+    ws_add_upgrade(&passed, arena);
+    ws_add_upgrade(&x->edit.added, arena);
+    x->edit.passed = passed;
+}
+
+static bool is_upward(const struct flow *flow)
+{
+    return flow->reframer.is_from_client;
+}
+
+static void note_activity(struct exchange *x)
+{
+    usec idle = x->gate->config->timeouts.idle;
+    bool is_farewell = x->conversation->down.end_is_sent && channel_backlog(x->client) == 0;
+    if (x->stage == STAGE_CONVERSE)
+        timer_start(&x->timer, is_farewell ? MIN(idle, FAREWELL_TIME) : idle);
+    exchange_wake(x);
+}
+
+static void on_bytes(void *owner, struct span bytes)
+{
+    struct flow *flow = owner;
+    buf_append(&flow->reframer.input, bytes);
+    channel_pause(flow->from, buf_len(&flow->reframer.input) >= MOST_WAITING);
+    note_activity(flow->x);
+}
+
+static void on_end(void *owner, struct http_fields trailers)
+{
+    (void)trailers;
+    struct flow *flow = owner;
+    flow->has_ended = true;
+    note_activity(flow->x);
+}
+
+static void on_drained(void *owner)
+{
+    note_activity(((struct flow *)owner)->x);
+}
+
+/* What it said before it went is still passed on. */
+static void on_gone(void *owner, enum fault fault, const char *detail)
+{
+    (void)fault;
+    struct flow *flow = owner;
+    flow->loss = detail;
+    flow->has_ended = true;
+    note_activity(flow->x);
+}
+
+static void record_piece(struct flow *flow, const struct ws_piece *piece)
+{
+    struct exchange *x = flow->x;
+    if (audit_account_left(x->session->account) <= (int64_t)piece->payload.len) {
+        exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
+        return;
+    }
+    struct message_record record = {
+        .is_from_client = is_upward(flow),
+        .opcode = piece->opcode,
+        .is_final = piece->is_final,
+        .payload = piece->payload,
+    };
+    flow->last_note = trail_note_message(x->trail, &record);
+    flow->has_closed |= piece->opcode == WS_CLOSE;
+    buf_append(&flow->recorded, piece->frames);
+}
+
+/* False if it stopped for want of input, and not of room. */
+static bool record_pieces(struct flow *flow)
+{
+    struct exchange *x = flow->x;
+    while (!x->ending.is_set && buf_len(&flow->recorded) < MOST_WAITING &&
+           !trail_is_congested(x->trail)) {
+        struct ws_piece piece;
+        enum ws_yield yield = ws_reframer_next(&flow->reframer, &piece);
+        if (yield == WS_NEEDS_MORE)
+            return false;
+        if (yield == WS_PIECE)
+            record_piece(flow, &piece);
+        else if (is_upward(flow))
+            exchange_refuse(x, REASON_MALFORMED_REQUEST, flow->reframer.problem);
+        else
+            exchange_end(x, OUTCOME_FAILED, REASON_UPSTREAM_INVALID, flow->reframer.problem);
+    }
+    return true;
+}
+
+static void send_written(struct flow *flow)
+{
+    struct exchange *x = flow->x;
+    int64_t written = trail_notes_written(x->trail);
+    if (flow->awaited_size == 0 || written >= flow->last_note) {
+        flow->awaited_note = flow->last_note;
+        flow->awaited_size = buf_len(&flow->recorded);
+    }
+    size_t size = flow->awaited_size;
+    if (size == 0 || written < flow->awaited_note || channel_backlog(flow->to) >= MOST_BACKLOG)
+        return;
+    if (!(is_upward(flow) ? spend_upload(x, (int64_t)size) : spend_download(x, (int64_t)size, 0)))
+        return;
+    channel_send_body(flow->to, span_take(buf_peek(&flow->recorded), size));
+    buf_consume(&flow->recorded, size);
+    flow->awaited_size = 0;
+    exchange_wake(x);
+}
+
+static void advance(struct flow *flow)
+{
+    struct exchange *x = flow->x;
+    bool has_more = record_pieces(flow);
+    if (x->ending.is_set)
+        return;
+    send_written(flow);
+    channel_pause(flow->from, buf_len(&flow->reframer.input) >= MOST_WAITING);
+    if (!flow->has_ended || flow->end_is_sent || has_more || buf_len(&flow->recorded) > 0)
+        return;
+    if (flow->loss != NULL && !flow->has_closed) {
+        exchange_end(x, is_upward(flow) ? OUTCOME_ABORTED : OUTCOME_FAILED, REASON_NONE,
+                     flow->loss);
+        return;
+    }
+    channel_send_end(flow->to, &(struct http_fields){0});
+    flow->end_is_sent = true;
+    note_activity(x);
+}
+
+/* Once a peer is gone, what flows toward it is not waited for. */
+static bool is_last_to_end(const struct flow *flow, const struct flow *other)
+{
+    return flow->end_is_sent && (other->end_is_sent || flow->loss != NULL);
+}
+
+bool conversation_advance(struct exchange *x)
+{
+    struct conversation *c = x->conversation;
+    advance(&c->up);
+    advance(&c->down);
+    if (x->timer_has_fired && !c->down.end_is_sent)
+        exchange_end(x, OUTCOME_CUT, REASON_UPSTREAM_TIMEOUT, "silent for timeouts.idle");
+    return x->ending.is_set || x->timer_has_fired || is_last_to_end(&c->up, &c->down) ||
+           is_last_to_end(&c->down, &c->up);
+}
+
+static void begin_flow(struct flow *flow, struct exchange *x, struct channel *from,
+                       struct channel *to)
+{
+    static const struct channel_events events = {
+        .body = on_bytes,
+        .end = on_end,
+        .drained = on_drained,
+        .failed = on_gone,
+    };
+    *flow =
+        (struct flow){.x = x, .from = from, .to = to, .reframer.is_from_client = from == x->client};
+    channel_attach(from, &events, flow);
+}
+
+void conversation_begin(struct exchange *x)
+{
+    struct conversation *c = x->conversation = mem_alloc(sizeof *c);
+    x->client = raw_channel_new(channel_detach(x->client));
+    x->origin = raw_channel_new(channel_detach(x->origin));
+    begin_flow(&c->up, x, x->client, x->origin);
+    begin_flow(&c->down, x, x->origin, x->client);
+    note_activity(x);
+}
+
+void conversation_free(struct conversation *c)
+{
+    if (c == NULL)
+        return;
+    ws_reframer_free(&c->up.reframer);
+    ws_reframer_free(&c->down.reframer);
+    buf_free(&c->up.recorded);
+    buf_free(&c->down.recorded);
+    free(c);
+}

@@ -1,0 +1,12 @@
+/* h2_client.h: the client's end of an HTTP/2 connection. */
+#ifndef POSTERN_HTTP_H2_CLIENT_H
+#define POSTERN_HTTP_H2_CLIENT_H
+
+#include "proxy/http/connection.h"
+
+/* Takes `stream`. It carries one exchange until the origin's settings come, and ends if they have
+ * not within `patience`. `scheme` is constant. */
+struct http_connection *h2_connection_new(struct stream *stream, struct http_limits limits,
+                                          struct span scheme, usec patience);
+
+#endif
