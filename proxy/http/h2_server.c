@@ -40,10 +40,10 @@ static void on_failure(struct h2_stream *stream, enum fault fault, const char *d
     struct h2_server *s = server_of(stream->link);
     if (stream->message == NULL) {
         on_head(stream, h2_stream_take_remains(stream));
+        s->has_told_violation |= stream->link->session == NULL;
         if (fault == FAULT_GONE)
             fault = s->was_too_slow ? FAULT_TOO_SLOW : FAULT_MALFORMED;
     }
-    s->has_told_violation |= stream->link->session == NULL;
     stream->channel.events->failed(stream->channel.owner, fault, detail);
 }
 

@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* For clients to read their last responses, which closing under them could destroy. */
+#define LAST_WORDS_TIME SECOND
+
 struct worker {
     struct loop *loop;
     struct gate gate;
@@ -72,6 +75,10 @@ static void *work(void *context)
     pthread_setname_np(pthread_self(), "postern-worker");
     while (!worker->gate.is_draining || !gate_is_idle(&worker->gate))
         loop_turn(worker->loop);
+    if (timer_is_running(&worker->deadline))
+        timer_start(&worker->deadline, LAST_WORDS_TIME);
+    while (!ingress_is_empty(&worker->ingress) && timer_is_running(&worker->deadline))
+        loop_turn(worker->loop);
     while (!ingress_is_empty(&worker->ingress)) {
         ingress_interrupt_all(&worker->ingress);
         gate_cut_all(&worker->gate); /* half a head becomes an exchange as it is interrupted */
@@ -137,7 +144,7 @@ static void on_stop_order(struct task *task)
     struct worker *worker = CONTAINER_OF(task, struct worker, stop);
     gate_drain(&worker->gate);
     http_service_wind_down(&worker->ingress.service);
-    timer_start(&worker->deadline, worker->is_hurried ? 0 : worker->patience);
+    timer_start(&worker->deadline, worker->is_hurried ? 0 : MIN(worker->patience, UNLIMITED - 1));
 }
 
 void worker_stop(struct worker *worker, usec patience)
@@ -151,7 +158,7 @@ static void on_hurry(struct task *task)
 {
     struct worker *worker = CONTAINER_OF(task, struct worker, hurry);
     if (worker->gate.is_draining)
-        gate_cut_all(&worker->gate);
+        timer_start(&worker->deadline, 0);
 }
 
 void worker_hurry(struct worker *worker)
