@@ -1,4 +1,5 @@
 /* The replies that postern makes in its own name. */
+#include "lib/encoding.h"
 #include "lib/jw.h"
 #include "proxy/gate/exchange.h"
 
@@ -42,9 +43,18 @@ static void append_body(struct buf *out, const struct exchange *x)
     buf_free(&sentence);
 }
 
+static bool is_grpc(const struct http_head *request)
+{
+    const struct http_field *type = http_fields_find(&request->fields, SPAN("Content-Type"));
+    return type != NULL && (span_equal(type->value, SPAN("application/grpc")) ||
+                            span_starts(type->value, SPAN("application/grpc+")));
+}
+
 /* git shows a body only if it is text/plain, and the others that show one do not mind. */
 static const char *content_type_for(const struct http_head *request)
 {
+    if (is_grpc(request))
+        return "application/grpc";
     const struct http_field *accept = http_fields_find(&request->fields, SPAN("Accept"));
     bool wants_json = accept != NULL && span_contains(accept->value, SPAN("json"));
     return wants_json ? "application/json" : "text/plain; charset=utf-8";
@@ -53,6 +63,30 @@ static const char *content_type_for(const struct http_head *request)
 static void add_field(struct http_head *head, const char *name, const char *value)
 {
     http_fields_add(&head->fields, head->arena, span_of(name), span_of(value));
+}
+
+static const char *grpc_status_for(int status)
+{
+    if (status == 403)
+        return "7"; /* PERMISSION_DENIED */
+    if (status == 429)
+        return "8";                     /* RESOURCE_EXHAUSTED */
+    return status >= 500 ? "14" : "13"; /* UNAVAILABLE, INTERNAL */
+}
+
+/* A gRPC client shows only these two fields, and reads them only from a head with no body. */
+static void add_grpc_fields(struct http_head *head, const struct exchange *x)
+{
+    struct buf message = {0};
+    buf_printf(&message, "%s: ", reason_info(x->ending.reason)->name);
+    append_sentence(&message, x);
+    buf_printf(&message, " Record: %s", trail_id(x->trail));
+    struct buf encoded = {0};
+    percent_encode(&encoded, buf_peek(&message));
+    add_field(head, "grpc-status", grpc_status_for(head->status));
+    add_field(head, "grpc-message", arena_text(head->arena, buf_peek(&encoded)));
+    buf_free(&encoded);
+    buf_free(&message);
 }
 
 static void add_fields(struct http_head *head, const struct exchange *x)
@@ -68,6 +102,8 @@ static void add_fields(struct http_head *head, const struct exchange *x)
     add_field(head, "Proxy-Status",
               arena_printf(head->arena, "postern; error=%s; details=\"%s\"", reason->proxy_error,
                            reason->name));
+    if (is_grpc(x->request))
+        add_grpc_fields(head, x);
     if (head->status == 407)
         add_field(head, "Proxy-Authenticate", "Basic realm=\"postern\"");
     if (head->status == 429) {
@@ -89,7 +125,8 @@ void send_refusal(struct exchange *x)
 {
     const struct reason_info *reason = reason_info(x->ending.reason);
     struct buf body = {0};
-    append_body(&body, x);
+    if (!is_grpc(x->request))
+        append_body(&body, x);
     struct http_head head = {
         .arena = x->request->arena,
         .status = x->ending.status != 0 ? x->ending.status : reason->status,
