@@ -51,9 +51,11 @@ def clone_and_commit(sandbox, content):
     sandbox.run("git", "-C", "work", *AUTHOR, "commit", "-m", "Add data")
 
 
-def test_clone_and_a_chunked_push(proxy, origin, server):
+@pytest.mark.parametrize("protocol", ["HTTP/1.1", "HTTP/2"])
+def test_clone_and_a_chunked_push(proxy, origin, server, protocol):
     proxy.start(sessions=SESSIONS)
     sandbox, content = Sandbox(proxy), noise(3 * MIB)
+    sandbox.run("git", "config", "--global", "http.version", protocol)
     clone_and_commit(sandbox, content)
     sandbox.run("git", "-C", "work", "push")
 
@@ -62,6 +64,7 @@ def test_clone_and_a_chunked_push(proxy, origin, server):
     assert push.get("Transfer-Encoding") == "chunked"
     record = proxy.log.wait("response", 2, url=f"{URL}/git-receive-pack")[-1]
     assert proxy.log.content(record["request_body"]) == push.body
+    assert proxy.log.one("request", id=record["id"])["protocol"] == protocol
 
 
 def test_refused_push_shows_its_reason(proxy, origin, server):
@@ -71,7 +74,7 @@ def test_refused_push_shows_its_reason(proxy, origin, server):
     clone_and_commit(sandbox, b"small")
     said = sandbox.run("git", "-C", "work", "push", succeeds=False).stderr
     assert "remote: " in said and "denied_by_rule" in said
-    assert proxy.log.one("request", decision="deny")["id"] in said
+    assert proxy.log.one("request", decision="deny", protocol="HTTP/2")["id"] in said
     assert not any("receive-pack" in request.target for request in origin.requests)
 
 

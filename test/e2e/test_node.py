@@ -23,7 +23,7 @@ def test_post(proxy, origin, scheme):
 
 
 def test_refusal_is_a_response(proxy, origin, scheme):
-    proxy.start(sessions=SESSIONS)
+    proxy.start()
     status, body = fetch(proxy, f"{scheme}://{OTHER}/", "why")
     assert status == "403 host_not_allowed"
     assert proxy.log.one("request", id=json.loads(body)["id"])["decision"] == "deny"

@@ -1,6 +1,6 @@
 """npm installs through postern with nothing but `postern env`, and shows why it is refused.
 
-The session is known by its source, because Debian's npm drops the token from a proxy's URL."""
+The session is known by its source, because Debian 13's npm drops a proxy URL's token."""
 
 import base64
 import hashlib

@@ -53,3 +53,10 @@ def test_refused_file_is_reported_with_its_reason_and_not_retried(proxy, origin,
     assert "host_not_allowed" in install(Sandbox(proxy), succeeds=False).stderr
     assert proxy.log.one("request", method="GET", host=OTHER)["decision"] == "deny"
     assert origin.paths() == ["/simple/demo/"]
+
+
+def test_refused_index_looks_like_a_missing_package(proxy, origin):
+    proxy.start({"allow": [OTHER]}, sessions=SESSIONS)
+    assert "No matching distribution" in install(Sandbox(proxy), succeeds=False).stderr
+    assert proxy.log.request("/simple/demo/")["reason"] == "host_not_allowed"
+    assert not origin.connections

@@ -4,7 +4,8 @@ const { ProxyAgent, setGlobalDispatcher } = require("undici");
 
 const proxy = new URL(process.env.https_proxy);
 const login = btoa(decodeURIComponent(`${proxy.username}:${proxy.password}`));
-setGlobalDispatcher(new ProxyAgent({ uri: proxy.origin, token: `Basic ${login}` }));
+const token = proxy.password ? `Basic ${login}` : undefined;
+setGlobalDispatcher(new ProxyAgent({ uri: proxy.origin, token }));
 
 const [url, body] = process.argv.slice(2);
 fetch(url, { method: "POST", body }).then(async (response) => {
