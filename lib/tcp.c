@@ -15,6 +15,8 @@
 /* Left alone the kernel would take megabytes, and a slow reader would seem to be a silent one. */
 #define MOST_UNSENT (128 * KIB)
 #define LISTEN_BACKLOG 16384
+/* Netfilter's option for both families; its headers clash with the C library's. */
+#define ORIGINAL_DESTINATION 80
 
 struct tcp {
     struct stream stream;
@@ -352,6 +354,16 @@ struct endpoint tcp_local_address(int fd)
 struct endpoint tcp_stream_local_address(const struct stream *stream)
 {
     return tcp_local_address(tcp_of(stream)->fd);
+}
+
+struct endpoint tcp_stream_dialled_address(const struct stream *stream)
+{
+    struct endpoint local = tcp_stream_local_address(stream);
+    struct sockaddr_storage storage;
+    if (getsockopt(tcp_of(stream)->fd, ip_is_v4(local.ip) ? IPPROTO_IP : IPPROTO_IPV6,
+                   ORIGINAL_DESTINATION, &storage, &(socklen_t){sizeof storage}) != 0)
+        return local;
+    return endpoint_from_sockaddr((struct sockaddr *)&storage);
 }
 
 void tcp_stream_when_freed(struct stream *stream, struct task *task)

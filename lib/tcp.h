@@ -21,6 +21,8 @@ struct stream *tcp_stream_connect(struct loop *loop, struct endpoint address);
 /* The rest take only a stream made here. */
 
 struct endpoint tcp_stream_local_address(const struct stream *stream);
+/* Of an accepted connection: where the client meant it to go, before any firewall redirected it. */
+struct endpoint tcp_stream_dialled_address(const struct stream *stream);
 /* Runs `task` as the stream is freed, which may be well after its owner closed it. */
 void tcp_stream_when_freed(struct stream *stream, struct task *task);
 /* Breaks the stream from outside, whoever owns it now, so that it is soon closed and freed. */

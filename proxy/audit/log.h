@@ -16,6 +16,7 @@
 
 struct audit_log;
 struct audit_port;
+struct audit_account;
 
 /* Opens or starts the chain in STATE/audit/ and mends what a crash left. Borrows `options`. The
  * caller holds the state directory's lock. */
@@ -41,6 +42,8 @@ bool audit_is_available(const struct audit_port *port);
  * other call on the port between. */
 struct buf *audit_event_begin(struct audit_port *port, const char *event);
 void audit_event_end(struct audit_port *port);
+/* Ends it at the cost of a session's budget. `account` may be NULL. */
+void audit_event_end_for(struct audit_port *port, struct audit_account *account);
 /* Ends it with `policy_hash`, and with `policy` unless the current file has that policy already. */
 void audit_event_end_with_policy(struct audit_port *port, struct span policy_json);
 

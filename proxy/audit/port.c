@@ -4,6 +4,7 @@
 
 #include "lib/encoding.h"
 #include "lib/jw.h"
+#include "proxy/audit/account.h"
 
 #define LINGER (2 * MILLISECOND)
 #define TICK (100 * MILLISECOND)
@@ -243,6 +244,13 @@ void port_end_record(struct audit_port *port, struct entry entry, struct receipt
 void audit_event_end(struct audit_port *port)
 {
     port_end_record(port, (struct entry){0}, NULL, false);
+}
+
+void audit_event_end_for(struct audit_port *port, struct audit_account *account)
+{
+    size_t size = buf_len(&port->gathering->batch.text) - port->record_start;
+    account_charge(account, (int64_t)size + LINE_OVERHEAD);
+    audit_event_end(port);
 }
 
 void audit_event_end_with_policy(struct audit_port *port, struct span policy_json)

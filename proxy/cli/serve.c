@@ -8,7 +8,7 @@ static enum status run(const struct call *call)
         return STATUS_USAGE;
     cli_say_warnings(config);
     struct error error;
-    enum server_result result = server_run(config, &error);
+    enum server_result result = server_run(config, &(struct server_options){0}, &error);
     config_free(config);
     if (result == SERVER_STOPPED)
         return STATUS_DONE;

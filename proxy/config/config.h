@@ -45,8 +45,17 @@ struct timeouts {
 enum door {
     DOOR_PROXY,
     DOOR_SOCKS,
+    DOOR_TRANSPARENT,
+    DOOR_DNS, /* TCP and UDP */
+    DOOR_METRICS,
+    DOOR_ADMIN,
     DOOR_COUNT,
 };
+
+static inline bool door_is_for_sandboxes(enum door door)
+{
+    return door < DOOR_METRICS;
+}
 
 struct parent_proxy {
     struct url url;          /* SCHEME_NONE if there is no parent */

@@ -15,8 +15,8 @@
 static const struct key listen_keys[] = {
     {DOOR("proxy", DOOR_PROXY), .least = 1},
     {DOOR("socks", DOOR_SOCKS)},
-    {LACKING("transparent")},
-    {LACKING("dns")},
+    {DOOR("transparent", DOOR_TRANSPARENT)},
+    {DOOR("dns", DOOR_DNS)},
     {LACKING("metrics")},
     {LACKING("admin")},
     {0},

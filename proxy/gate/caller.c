@@ -26,15 +26,24 @@ bool caller_is_known(const struct caller *caller, const struct http_fields *fiel
     return directory_identify(caller->gate->directory, caller->address.ip, fields) != NULL;
 }
 
+bool caller_may_connect(const struct caller *caller, const struct host *host, uint16_t port)
+{
+    const struct session *session =
+        directory_at_source(caller->gate->directory, caller->address.ip);
+    struct url target = {.host = *host, .port = port};
+    return session != NULL && policy_judge_connect(session->policy, &target).reason == REASON_NONE;
+}
+
 void caller_handshake_failed(struct caller *caller, enum reason reason, const char *cause)
 {
     const struct inspected_tunnel *tunnel = &caller->tunnel;
     struct audit_port *audit = caller->gate->audit;
     if (tunnel->has_counted_denial && tunnel->denial_excess > 0)
         return;
-    bool is_excess = !tunnel->has_counted_denial && count_refusal(caller, tunnel->session) > 0;
+    bool is_excess =
+        !tunnel->has_counted_denial && count_refusal(tunnel->session, caller->seat.source) > 0;
     if (is_excess || !log_has_room_for(caller->gate, tunnel->session)) {
-        suppress_refusal(caller, tunnel->session, reason);
+        suppress(caller->gate, tunnel->session, caller->seat.source, reason);
         return;
     }
     struct buf *record = audit_event_begin(audit, "handshake");

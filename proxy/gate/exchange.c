@@ -38,7 +38,9 @@ static enum step identify(struct exchange *x)
     struct caller *caller = x->caller;
     x->session = caller->tunnel.session;
     caller->tunnel.has_carried_request = x->session != NULL;
-    if (x->session == NULL)
+    if (x->session == NULL && caller->is_transparent)
+        x->session = directory_at_source(x->gate->directory, caller->address.ip);
+    else if (x->session == NULL)
         x->session =
             directory_identify(x->gate->directory, caller->address.ip, &x->request->fields);
     x->trail = trail_new(x->gate->audit, x->session != NULL ? x->session->account : NULL, &x->wake);

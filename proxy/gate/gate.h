@@ -4,6 +4,7 @@
 #ifndef POSTERN_GATE_GATE_H
 #define POSTERN_GATE_GATE_H
 
+#include "lib/dns.h"
 #include "proxy/egress/egress.h"
 #include "proxy/session/directory.h"
 
@@ -38,6 +39,7 @@ struct caller {
     struct endpoint address;
     struct ip_text address_text;
     int64_t number;
+    bool is_transparent; /* it knows of no proxy, so its source alone says who it is */
     struct seat seat;
     struct inspected_tunnel tunnel;
     /* Takes the stream of a CONNECT that is to be inspected. */
@@ -58,8 +60,14 @@ MUST_USE bool caller_enter(struct caller *caller);
 void caller_leave(struct caller *caller);
 /* Whether a request with these fields would have a session. */
 bool caller_is_known(const struct caller *caller, const struct http_fields *fields);
+/* Whether a rule of the session at its source names that host and port. */
+bool caller_may_connect(const struct caller *caller, const struct host *host, uint16_t port);
 /* Records that the TLS handshake in the caller's tunnel failed. */
 void caller_handshake_failed(struct caller *caller, enum reason reason, const char *cause);
+
+/* Records a lookup, and returns why the name should not resolve, or REASON_NONE. */
+enum reason gate_judge_lookup(struct gate *gate, struct endpoint client,
+                              const struct dns_query *query);
 
 /* Takes `request` and `client`, and sees the exchange through to its end. */
 void gate_begin(struct caller *caller, struct channel *client, struct http_head *request);

@@ -71,13 +71,14 @@ int64_t record_denied(struct exchange *x)
 {
     struct inspected_tunnel *tunnel = &x->caller->tunnel;
     bool was_counted = tunnel->has_counted_denial;
-    int64_t excess = was_counted ? tunnel->denial_excess : count_refusal(x->caller, x->session);
+    int64_t excess =
+        was_counted ? tunnel->denial_excess : count_refusal(x->session, x->caller->seat.source);
     tunnel->has_counted_denial = is_refused_inside(x);
     tunnel->denial_excess = excess;
     if (excess == 0 && log_has_room_for(x->gate, x->session))
         write_denial(x);
     else if (!was_counted)
-        suppress_refusal(x->caller, x->session, x->ending.reason);
+        suppress(x->gate, x->session, x->caller->seat.source, x->ending.reason);
     return was_counted ? 0 : excess;
 }
 

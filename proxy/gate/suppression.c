@@ -21,9 +21,9 @@ static struct refusals *refusals_of(struct session *session, struct source *sour
     return session != NULL ? &session->refusals : &source->refusals;
 }
 
-int64_t count_refusal(struct caller *caller, struct session *session)
+int64_t count_refusal(struct session *session, struct source *source)
 {
-    int64_t count = meter_add(&refusals_of(session, caller->seat.source)->meter, clock_now());
+    int64_t count = meter_add(&refusals_of(session, source)->meter, clock_now());
     return MAX(count - REFUSALS_PER_SECOND, 0);
 }
 
@@ -38,7 +38,14 @@ bool log_has_room_for(const struct gate *gate, const struct session *session)
            (session == NULL || !audit_account_is_exhausted(session->account));
 }
 
-static void record_counts(const struct report *report, const uint32_t counts[REASON_COUNT],
+static const char *name_of(unsigned kind)
+{
+    if (kind == UNRECORDED_HANDSHAKE)
+        return "handshake";
+    return kind == UNRECORDED_LOOKUP ? "dns" : reason_info(kind)->name;
+}
+
+static void record_counts(const struct report *report, const uint32_t counts[UNRECORDED_KINDS],
                           int64_t total)
 {
     struct buf *record = audit_event_begin(report->gate->audit, "suppressed");
@@ -48,10 +55,9 @@ static void record_counts(const struct report *report, const uint32_t counts[REA
         jw_string(record, "source", ip_text(report->source->ip).text);
     jw_number(record, "count", total);
     jw_object(record, "reasons");
-    for (enum reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
-        if (counts[reason] > 0)
-            jw_number(record, reason != REASON_NONE ? reason_info(reason)->name : "handshake",
-                      counts[reason]);
+    for (unsigned kind = 0; kind < UNRECORDED_KINDS; kind++)
+        if (counts[kind] > 0)
+            jw_number(record, name_of(kind), counts[kind]);
     jw_object_end(record);
     audit_event_end(report->gate->audit);
 }
@@ -61,11 +67,11 @@ static void deliver(struct report *report)
     struct refusals *refusals = refusals_of(report->session, report->source);
     /* First, so that a refusal counted from here on finds somebody else to report it. */
     atomic_store(&refusals->report_is_due, false);
-    uint32_t counts[REASON_COUNT];
+    uint32_t counts[UNRECORDED_KINDS];
     int64_t total = 0;
-    for (enum reason reason = REASON_NONE; reason < REASON_COUNT; reason++) {
-        counts[reason] = atomic_exchange(&refusals->unrecorded[reason], 0);
-        total += counts[reason];
+    for (unsigned kind = 0; kind < UNRECORDED_KINDS; kind++) {
+        counts[kind] = atomic_exchange(&refusals->unrecorded[kind], 0);
+        total += counts[kind];
     }
     if (total > 0)
         record_counts(report, counts, total);
@@ -84,15 +90,14 @@ static void on_due(struct timer *timer)
         timer_start(timer, SECOND); /* counts cost no memory, and queued records would */
 }
 
-void suppress_refusal(struct caller *caller, struct session *session, enum reason reason)
+void suppress(struct gate *gate, struct session *session, struct source *source, unsigned kind)
 {
-    struct refusals *refusals = refusals_of(session, caller->seat.source);
-    refusals->unrecorded[reason]++;
+    struct refusals *refusals = refusals_of(session, source);
+    refusals->unrecorded[kind]++;
     if (atomic_exchange(&refusals->report_is_due, true))
         return;
-    struct gate *gate = caller->gate;
     struct report *report = mem_alloc(sizeof *report);
-    *report = (struct report){.gate = gate, .session = session, .source = caller->seat.source};
+    *report = (struct report){.gate = gate, .session = session, .source = source};
     census_hold_source(gate->census, report->source);
     list_append(&gate->reports, &report->link);
     timer_init(&report->timer, gate->loop, on_due);

@@ -13,17 +13,33 @@ static bool is_path(const struct http_head *request)
            (span_equal(request->target, SPAN("*")) && span_equal(request->method, SPAN("OPTIONS")));
 }
 
+static const char *find_authority(struct exchange *x)
+{
+    if (x->caller->tunnel.session != NULL) {
+        x->url = x->caller->tunnel.target;
+        return NULL;
+    }
+    if (!x->caller->is_transparent)
+        return "this is a proxy, so a request needs a whole URL";
+    const struct http_field *host = http_fields_find(&x->request->fields, SPAN("Host"));
+    x->url.scheme = SCHEME_HTTP;
+    return host != NULL ? url_parse_authority(host->value, scheme_port(SCHEME_HTTP), &x->url)
+                        : "no Host field";
+}
+
 static const char *parse_path(struct exchange *x)
 {
-    if (x->caller->tunnel.session == NULL)
-        return "this is a proxy, so a request needs a whole URL";
-    x->url = x->caller->tunnel.target;
+    const char *problem = find_authority(x);
+    if (problem != NULL)
+        return problem;
     x->url.path = x->request->target;
     return span_equal(x->url.path, SPAN("*")) ? NULL : url_parse_target(x->url.path, &x->url);
 }
 
 static const char *parse_target(struct exchange *x)
 {
+    if (x->is_connect && x->caller->is_transparent && x->request->version != HTTP_OVER_TLS)
+        return "a CONNECT to the transparent listener";
     if (x->is_connect)
         return url_parse_authority(x->request->target, 0, &x->url);
     return is_path(x->request) ? parse_path(x) : url_parse(x->request->target, &x->url);

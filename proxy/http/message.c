@@ -34,10 +34,8 @@ int64_t http_head_size(const struct http_head *head)
 const char *http_version_name(enum http_version version)
 {
     static const char *const names[] = {
-        [HTTP_1_0] = "HTTP/1.0",
-        [HTTP_1_1] = "HTTP/1.1",
-        [HTTP_2] = "HTTP/2",
-        [HTTP_OVER_SOCKS] = "SOCKS5",
+        [HTTP_1_0] = "HTTP/1.0",      [HTTP_1_1] = "HTTP/1.1", [HTTP_2] = "HTTP/2",
+        [HTTP_OVER_SOCKS] = "SOCKS5", [HTTP_OVER_TLS] = "TLS",
     };
     return names[version];
 }

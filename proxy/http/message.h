@@ -19,6 +19,7 @@ enum http_version {
     HTTP_1_1,
     HTTP_2,
     HTTP_OVER_SOCKS, /* a CONNECT that stands for a SOCKS5 request */
+    HTTP_OVER_TLS,   /* or for the ClientHello of a client that knows of no proxy */
 };
 
 #define HTTP_LENGTH_UNKNOWN (-1)

@@ -13,6 +13,11 @@ struct client {
     struct task on_closed;
 };
 
+/* Each takes the socket of a new client. Without `has_room` it is turned away unread. */
+void serve_socks(struct client *client, bool has_room);
+void serve_transparently(struct client *client, bool has_room);
+void serve_names(struct client *client, bool has_room);
+
 /* Takes the stream of an accepted CONNECT, speaks TLS if the client does, and serves the requests
  * inside. */
 void inspect_tunnel(struct caller *caller, struct stream *stream);

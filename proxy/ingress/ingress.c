@@ -4,7 +4,6 @@
 
 #include "lib/tcp.h"
 #include "proxy/http/h1_server.h"
-#include "proxy/ingress/socks.h"
 
 static void on_request(void *owner, struct channel *channel, struct http_head *head)
 {
@@ -12,10 +11,12 @@ static void on_request(void *owner, struct channel *channel, struct http_head *h
     gate_begin(&client->caller, channel, head);
 }
 
-void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls)
+void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls,
+                  struct endpoints transparent)
 {
     ingress->gate = gate;
     ingress->tls = tls;
+    ingress->transparent = transparent;
     ingress->service = (struct http_service){
         .limits = gate->config->limits.http,
         .head_timeout = gate->config->timeouts.head,
@@ -35,24 +36,31 @@ static void on_closed(struct task *task)
     free(client);
 }
 
+static void serve_proxy(struct client *client, bool has_room)
+{
+    (has_room ? h1_serve : h1_turn_away)(client->socket, &client->ingress->service, client);
+}
+
+static void (*const servers[DOOR_COUNT])(struct client *client, bool has_room) = {
+    [DOOR_PROXY] = serve_proxy,
+    [DOOR_SOCKS] = serve_socks,
+    [DOOR_TRANSPARENT] = serve_transparently,
+    [DOOR_DNS] = serve_names,
+};
+
 void ingress_accept(struct ingress *ingress, enum door door, int fd, struct endpoint peer)
 {
     struct client *client = mem_zalloc(1, sizeof *client);
     client->caller.gate = ingress->gate;
     client->caller.address = peer;
+    client->caller.is_transparent = door == DOOR_TRANSPARENT || door == DOOR_DNS;
     client->caller.inspect = inspect_tunnel;
     client->ingress = ingress;
     client->socket = tcp_stream_new(ingress->gate->loop, fd);
     client->on_closed.run = on_closed;
     tcp_stream_when_freed(client->socket, &client->on_closed);
     list_append(&ingress->clients, &client->link);
-    bool has_room = caller_enter(&client->caller);
-    if (door == DOOR_SOCKS)
-        socks_serve(client, has_room);
-    else if (has_room)
-        h1_serve(client->socket, &ingress->service, client);
-    else
-        h1_turn_away(client->socket, &ingress->service, client);
+    servers[door](client, caller_enter(&client->caller));
 }
 
 void ingress_interrupt_all(struct ingress *ingress)

@@ -9,15 +9,19 @@
 struct ingress {
     struct gate *gate;
     struct tls *tls;
+    struct endpoints transparent; /* where those listeners are */
     struct http_service service;
     struct list clients;
     _Atomic int64_t load; /* its clients, and those on their way to it; any thread may use this */
 };
 
-/* Borrows `gate` and `tls`. */
-void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls);
+/* Borrows all three. */
+void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls,
+                  struct endpoints transparent);
 /* Takes `fd`, a new connection that `load` already counts. */
 void ingress_accept(struct ingress *ingress, enum door door, int fd, struct endpoint peer);
+/* Answers some of the DNS queries that wait on a UDP socket. */
+void ingress_read_datagrams(struct ingress *ingress, int fd);
 /* Makes every connection close, in this turn of the loop or the next. */
 void ingress_interrupt_all(struct ingress *ingress);
 bool ingress_is_empty(const struct ingress *ingress);

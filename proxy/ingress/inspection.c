@@ -5,8 +5,7 @@
 #include "proxy/http/h1_server.h"
 #include "proxy/http/h2_server.h"
 #include "proxy/ingress/client.h"
-
-#define TLS_HANDSHAKE_RECORD 0x16
+#include "proxy/tls/hello.h"
 
 struct opening {
     struct client *client;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/tcp.h"
+#include "lib/udp.h"
 
 /* So that a flood of new connections leaves time for those already here. */
 #define MOST_IN_A_TURN 64
@@ -15,42 +15,9 @@ struct listener {
     enum door door;
     struct event event;
     struct timer rest;
-    listener_accepted *accepted; /* NULL until it is started */
-    void *context;
+    const struct listener_events *events;
+    void *owner;
 };
-
-static const char *advice_for(int error)
-{
-    switch (error) {
-    case EADDRINUSE:
-        return "the port is in use; stop what holds it, or choose another with --listen";
-    case EADDRNOTAVAIL:
-        return "this machine has no such address";
-    case EACCES:
-        return "only root may use that port; choose one above 1023";
-    default:
-        return strerrordesc_np(error);
-    }
-}
-
-struct listener *listener_open(enum door door, struct endpoint address, struct error *error)
-{
-    int fd = tcp_listen(address);
-    if (fd < 0) {
-        const char *advice = advice_for(errno);
-        fail(error, "cannot listen on %s: %s", endpoint_text(address).text, advice);
-        return NULL;
-    }
-    struct listener *listener = mem_zalloc(1, sizeof *listener);
-    listener->fd = fd;
-    listener->door = door;
-    return listener;
-}
-
-struct endpoint listener_address(const struct listener *listener)
-{
-    return tcp_local_address(listener->fd);
-}
 
 static void watch(struct listener *listener)
 {
@@ -70,8 +37,8 @@ static bool accept_one(struct listener *listener)
     int fd = accept4(listener->fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer},
                      SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        listener->accepted(listener->context, listener->door, fd,
-                           endpoint_from_sockaddr((struct sockaddr *)&peer));
+        listener->events->accepted(listener->owner, listener->door, fd,
+                                   endpoint_from_sockaddr((struct sockaddr *)&peer));
         return true;
     }
     /* Out of descriptors or memory, the socket stays readable and the loop would spin. */
@@ -82,7 +49,7 @@ static bool accept_one(struct listener *listener)
     return false;
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_connections(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     for (int i = 0; i < MOST_IN_A_TURN; i++)
@@ -90,23 +57,34 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
             return;
 }
 
-void listener_start(struct listener *listener, struct loop *loop, listener_accepted *accepted,
-                    void *context)
+static void on_datagrams(evutil_socket_t fd, short what, void *context)
 {
-    listener->accepted = accepted;
-    listener->context = context;
+    (void)what;
+    struct listener *listener = context;
+    listener->events->datagrams(listener->owner, fd);
+}
+
+struct listener *listener_start(struct door_socket socket, struct loop *loop,
+                                const struct listener_events *events, void *owner)
+{
+    int type = 0;
+    getsockopt(socket.fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
+    if (type == SOCK_DGRAM)
+        udp_prepare(socket.fd);
+    struct listener *listener = mem_alloc(sizeof *listener);
+    *listener =
+        (struct listener){.fd = socket.fd, .door = socket.door, .events = events, .owner = owner};
     timer_init(&listener->rest, loop, on_rested);
-    event_assign(&listener->event, loop_base(loop), listener->fd, EV_READ | EV_PERSIST, on_readable,
-                 listener);
+    event_assign(&listener->event, loop_base(loop), socket.fd, EV_READ | EV_PERSIST,
+                 type == SOCK_DGRAM ? on_datagrams : on_connections, listener);
     watch(listener);
+    return listener;
 }
 
 void listener_close(struct listener *listener)
 {
-    if (listener->accepted != NULL) {
-        event_del(&listener->event);
-        timer_stop(&listener->rest);
-    }
+    event_del(&listener->event);
+    timer_stop(&listener->rest);
     close(listener->fd);
     free(listener);
 }

@@ -1,4 +1,4 @@
-/* listener.h: accepts connections on one address. */
+/* listener.h: watches one socket for new connections, or for datagrams. */
 #ifndef POSTERN_INGRESS_LISTENER_H
 #define POSTERN_INGRESS_LISTENER_H
 
@@ -6,18 +6,23 @@
 #include "lib/loop.h"
 #include "proxy/config/config.h"
 
-/* Takes `fd`, which is non-blocking. */
-typedef void listener_accepted(void *context, enum door door, int fd, struct endpoint peer);
+/* A non-blocking socket that listens or, for DNS, is bound to a UDP port. */
+struct door_socket {
+    enum door door;
+    int fd;
+};
+
+struct listener_events {
+    /* Takes `fd`, which is non-blocking. */
+    void (*accepted)(void *owner, enum door door, int fd, struct endpoint peer);
+    void (*datagrams)(void *owner, int fd);
+};
 
 struct listener;
 
-/* Binds at once; connections queue in the kernel until listener_start(). */
-struct listener *listener_open(enum door door, struct endpoint address, struct error *error);
-/* With the port that the kernel chose, if 0 was asked for. */
-struct endpoint listener_address(const struct listener *listener);
-/* From here on it belongs to the loop's thread. */
-void listener_start(struct listener *listener, struct loop *loop, listener_accepted *accepted,
-                    void *context);
+/* Takes the socket. From here on the listener belongs to the loop's thread. */
+struct listener *listener_start(struct door_socket socket, struct loop *loop,
+                                const struct listener_events *events, void *owner);
 void listener_close(struct listener *listener);
 
 #endif

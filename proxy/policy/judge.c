@@ -306,3 +306,14 @@ struct verdict policy_judge_connect(const struct policy *policy, const struct ur
     trial_init(&trial, policy, target);
     return judge_endpoint(&trial);
 }
+
+struct verdict policy_judge_name(const struct policy *policy, const struct host *host)
+{
+    struct url url = {.host = *host};
+    struct trial trial;
+    trial_init(&trial, policy, &url);
+    const struct rule *deny = summarise(&trial.deny, EVERY_PORT).first_unconditional;
+    if (deny != NULL)
+        return denied_by(deny);
+    return trial.allow.hosts.count > 0 ? allowed_by(NULL) : miss(&trial, REASON_HOST_NOT_ALLOWED);
+}

@@ -149,5 +149,7 @@ struct verdict policy_judge(const struct policy *policy, const struct policy_req
 /* Judges a CONNECT. It is allowed if some request to that host and port could be, and the rule's
  * mode then says what becomes of it; with no rule it is inspected. */
 struct verdict policy_judge_connect(const struct policy *policy, const struct url *target);
+/* Judges a name alone. It is allowed if a request to some port of it could be. */
+struct verdict policy_judge_name(const struct policy *policy, const struct host *host);
 
 #endif

@@ -12,6 +12,7 @@ struct crew {
     struct loop *control;
     struct member members[WORKERS_MAX];
     size_t count, running;
+    struct door_socket *sockets;
     struct listener **listeners; /* the first worker's, once it has run `listen` */
     size_t listener_count;
     struct task listen;
@@ -38,17 +39,26 @@ static void on_accepted(void *context, enum door door, int fd, struct endpoint p
     worker_give(lightest, accepting_loop(crew), door, fd, peer);
 }
 
-static void on_listen(struct task *task)
+static void on_datagrams(void *context, int fd)
 {
-    struct crew *crew = CONTAINER_OF(task, struct crew, listen);
-    for (size_t i = 0; i < crew->listener_count; i++)
-        listener_start(crew->listeners[i], accepting_loop(crew), on_accepted, crew);
+    worker_read_datagrams(((struct crew *)context)->members[0].worker, fd);
 }
 
-void crew_listen(struct crew *crew, struct listener **listeners, size_t count)
+static void on_listen(struct task *task)
 {
-    crew->listeners = listeners;
-    crew->listener_count = count;
+    static const struct listener_events events = {on_accepted, on_datagrams};
+    struct crew *crew = CONTAINER_OF(task, struct crew, listen);
+    for (size_t i = 0; i < crew->listener_count; i++)
+        crew->listeners[i] = listener_start(crew->sockets[i], accepting_loop(crew), &events, crew);
+}
+
+void crew_listen(struct crew *crew, struct doors *doors)
+{
+    crew->sockets = mem_zalloc(doors->socket_count, sizeof *crew->sockets);
+    crew->listeners = mem_zalloc(doors->socket_count, sizeof(struct listener *));
+    for (size_t i = 0; i < doors->socket_count; i++)
+        if (door_is_for_sandboxes(doors->sockets[i].door))
+            crew->sockets[crew->listener_count++] = doors_take(doors, i);
     crew->listen.run = on_listen;
     loop_post(accepting_loop(crew), &crew->listen);
 }
@@ -128,5 +138,7 @@ void crew_finish(struct crew *crew)
         worker_join(crew->members[i].worker);
     for (size_t i = 0; i < crew->count; i++)
         worker_free(crew->members[i].worker);
+    free(crew->sockets);
+    free(crew->listeners);
     free(crew);
 }

@@ -3,7 +3,7 @@
 #ifndef POSTERN_SERVER_CREW_H
 #define POSTERN_SERVER_CREW_H
 
-#include "proxy/ingress/listener.h"
+#include "proxy/server/doors.h"
 #include "proxy/server/worker.h"
 
 struct crew;
@@ -11,8 +11,8 @@ struct crew;
 /* Starts `count` workers, which have nothing to do yet. */
 struct crew *crew_start(const struct worker_setup *setup, size_t count, struct loop *control,
                         struct error *error);
-/* Takes the listeners, though not the array, which it borrows. */
-void crew_listen(struct crew *crew, struct listener **listeners, size_t count);
+/* Takes the sockets that are for sandboxes. */
+void crew_listen(struct crew *crew, struct doors *doors);
 /* Closes the listeners and stops each worker, as worker_stop() says. */
 void crew_stop(struct crew *crew, usec patience);
 /* After crew_stop(): cuts what is still live. */

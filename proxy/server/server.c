@@ -21,12 +21,11 @@
 
 struct server {
     const struct config *config;
+    const struct server_guest *guest;
     int signals, state_lock;
     struct loop *loop;
     struct event on_signal;
-    struct listener **listeners;
-    struct endpoint *addresses; /* of the listeners */
-    size_t listener_count;      /* that are still ours to close */
+    struct doors doors;
     size_t worker_count;
     int64_t connection_limit;
     struct ca *ca;
@@ -39,8 +38,7 @@ struct server {
 
 static bool prepare_process(struct server *s, struct error *error)
 {
-    s->signals = process_prepare(error);
-    if (s->signals < 0)
+    if (s->guest == NULL && (s->signals = process_prepare(error)) < 0)
         return false;
     s->state_lock = process_lock_state(s->config->state_dir, error);
     if (s->state_lock < 0)
@@ -51,33 +49,19 @@ static bool prepare_process(struct server *s, struct error *error)
     return s->loop != NULL;
 }
 
-static bool bind_listener(struct server *s, enum door door, struct endpoint address,
-                          struct error *error)
-{
-    struct listener *listener = listener_open(door, address, error);
-    if (listener == NULL)
-        return false;
-    s->listeners[s->listener_count] = listener;
-    s->addresses[s->listener_count++] = listener_address(listener);
-    return true;
-}
-
 static bool bind_listeners(struct server *s, struct error *error)
 {
-    size_t count = 0;
-    s->addresses = config_listeners(s->config, &count);
-    s->listeners = mem_zalloc(count, sizeof(struct listener *));
-    s->setup.egress.listeners = (struct endpoints){s->addresses, count};
-    for (enum door door = 0; door < DOOR_COUNT; door++)
-        for (size_t i = 0; i < s->config->listen[door].count; i++)
-            if (!bind_listener(s, door, s->config->listen[door].items[i], error))
-                return false;
+    if (s->guest == NULL && !doors_bind(&s->doors, s->config, error))
+        return false;
+    if (s->guest == NULL)
+        s->setup.egress.listeners = (struct endpoints){s->doors.addresses, s->doors.address_count};
+    s->setup.transparent = s->doors.of[DOOR_TRANSPARENT];
     return true;
 }
 
 static bool load_tls(struct server *s, struct error *error)
 {
-    s->ca = ca_open(s->config->state_dir, &s->config->ca, error);
+    s->ca = s->guest != NULL ? s->guest->ca : ca_open(s->config->state_dir, &s->config->ca, error);
     if (s->ca != NULL)
         s->setup.egress.tls = tls_new(s->ca, s->config->upstream.ca_file, error);
     return s->setup.egress.tls != NULL;
@@ -136,8 +120,8 @@ static void record_start(struct server *s)
     jw_number(record, "workers", (int64_t)s->worker_count);
     jw_number(record, "connection_limit", s->connection_limit);
     jw_array(record, "listen");
-    for (size_t i = 0; i < s->listener_count; i++)
-        jw_string(record, NULL, endpoint_text(s->addresses[i]).text);
+    for (size_t i = 0; i < s->doors.address_count; i++)
+        jw_string(record, NULL, endpoint_text(s->doors.addresses[i]).text);
     jw_array_end(record);
     audit_event_end(s->audit);
     directory_record(s->setup.directory, s->audit, "begin");
@@ -171,17 +155,33 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     s->is_stopping = true;
 }
 
+static void on_dismissal(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    crew_stop(((struct server *)context)->crew, 0);
+}
+
+static void say_ready(const struct server *s)
+{
+    for (size_t i = 0; i < s->doors.address_count; i++)
+        say("listening on %s", endpoint_text(s->doors.addresses[i]).text);
+    say("ready");
+}
+
 static void serve(struct server *s)
 {
     record_start(s);
-    for (size_t i = 0; i < s->listener_count; i++)
-        say("listening on %s", endpoint_text(s->addresses[i]).text);
-    crew_listen(s->crew, s->listeners, s->listener_count);
-    s->listener_count = 0;
-    event_assign(&s->on_signal, loop_base(s->loop), s->signals, EV_READ | EV_PERSIST, on_signal, s);
+    crew_listen(s->crew, &s->doors);
+    if (s->guest != NULL)
+        event_assign(&s->on_signal, loop_base(s->loop), s->guest->stop_fd, EV_READ, on_dismissal,
+                     s);
+    else
+        event_assign(&s->on_signal, loop_base(s->loop), s->signals, EV_READ | EV_PERSIST, on_signal,
+                     s);
     if (event_add(&s->on_signal, NULL) != 0)
         fatal("cannot watch for signals: %m");
-    say("ready");
+    if (s->guest == NULL)
+        say_ready(s);
     crew_finish(s->crew);
     event_del(&s->on_signal);
     record_stop(s);
@@ -197,15 +197,13 @@ static bool close_log(struct server *s, struct error *error)
 
 static void free_server(struct server *s)
 {
-    for (size_t i = 0; i < s->listener_count; i++)
-        listener_close(s->listeners[i]);
-    free(s->listeners);
-    free(s->addresses);
+    doors_free(&s->doors);
     directory_free(s->setup.directory);
     census_free(s->setup.egress.census);
     hosts_free(s->hosts);
     tls_free(s->setup.egress.tls);
-    ca_free(s->ca);
+    if (s->guest == NULL)
+        ca_free(s->ca);
     loop_free(s->loop);
     if (s->state_lock >= 0)
         close(s->state_lock);
@@ -213,9 +211,12 @@ static void free_server(struct server *s)
         close(s->signals);
 }
 
-enum server_result server_run(const struct config *config, struct error *error)
+enum server_result server_run(const struct config *config, const struct server_options *options,
+                              struct error *error)
 {
-    struct server s = {.config = config, .signals = -1, .state_lock = -1};
+    struct server s = {.config = config, .guest = options->guest, .signals = -1, .state_lock = -1};
+    if (s.guest != NULL)
+        doors_adopt(&s.doors, s.guest->sockets, s.guest->socket_count);
     enum server_result result = SERVER_NOT_STARTED;
     /* The CA comes before the ports: scripts take an open port to mean that they can read it. */
     if (prepare_process(&s, error) && load_tls(&s, error) && bind_listeners(&s, error) &&

@@ -2,7 +2,7 @@
 #ifndef POSTERN_SERVER_SERVER_H
 #define POSTERN_SERVER_SERVER_H
 
-#include "proxy/config/config.h"
+#include "proxy/ingress/listener.h"
 
 enum server_result {
     SERVER_STOPPED,     /* by a signal, with everything recorded */
@@ -10,7 +10,23 @@ enum server_result {
     SERVER_NOT_STARTED, /* and nothing was left half-done */
 };
 
+/* For a server within another program. It handles no signals, has no admin API, keeps no sessions
+ * and prints nothing. The caller ignores SIGPIPE. */
+struct server_guest {
+    /* Taken, in place of `listen`. They are in another network, where no origin is. */
+    const struct door_socket *sockets;
+    size_t socket_count;
+    struct ca *ca; /* borrowed */
+    int stop_fd;   /* once it is readable, all is cut and the server returns */
+};
+
+struct server_options {
+    const struct server_guest *guest;   /* NULL for `serve` */
+    const struct config_source *source; /* to reload from; NULL for a guest */
+};
+
 /* Serves until SIGTERM or SIGINT. Sets `error` unless the result is SERVER_STOPPED. */
-enum server_result server_run(const struct config *config, struct error *error);
+enum server_result server_run(const struct config *config, const struct server_options *options,
+                              struct error *error);
 
 #endif

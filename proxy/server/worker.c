@@ -52,7 +52,7 @@ struct worker *worker_new(const struct worker_setup *setup, struct error *error)
         .egress = egress,
     };
     gate_init(&worker->gate);
-    ingress_init(&worker->ingress, &worker->gate, setup->egress.tls);
+    ingress_init(&worker->ingress, &worker->gate, setup->egress.tls, setup->transparent);
     timer_init(&worker->deadline, loop, on_out_of_patience);
     return worker;
 }
@@ -112,6 +112,11 @@ void worker_free(struct worker *worker)
 {
     loop_free(worker->loop);
     free(worker);
+}
+
+void worker_read_datagrams(struct worker *worker, int fd)
+{
+    ingress_read_datagrams(&worker->ingress, fd);
 }
 
 int64_t worker_load(const struct worker *worker)

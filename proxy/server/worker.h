@@ -7,6 +7,7 @@
 /* What all workers share. It outlives them. */
 struct worker_setup {
     struct egress_setup egress;
+    struct endpoints transparent;
     struct directory *directory;
     struct audit_log *log;
 };
@@ -22,6 +23,9 @@ MUST_USE bool worker_start(struct worker *worker, struct loop *control, struct t
 void worker_join(struct worker *worker);
 /* After every thread that posts to it has been joined. */
 void worker_free(struct worker *worker);
+
+/* On its own thread: answers the DNS queries that wait on a UDP socket. */
+void worker_read_datagrams(struct worker *worker, int fd);
 
 /* Any thread may call the rest. */
 

@@ -37,10 +37,17 @@ struct meter {
 int64_t meter_add(struct meter *meter, usec now);
 int64_t meter_count(const struct meter *meter, usec now);
 
+/* What is counted in place of a record: a refusal's reason, or one of these. */
+enum {
+    UNRECORDED_HANDSHAKE = REASON_NONE,
+    UNRECORDED_LOOKUP = REASON_COUNT,
+    UNRECORDED_KINDS,
+};
+
 /* The refusals of one session or source, and those of them that have no record yet. */
 struct refusals {
     struct meter meter;
-    _Atomic uint32_t unrecorded[REASON_COUNT];
+    _Atomic uint32_t unrecorded[UNRECORDED_KINDS];
     atomic_bool report_is_due; /* some worker has undertaken to record the counts */
 };
 

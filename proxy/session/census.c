@@ -78,7 +78,7 @@ static void forget_old_sources(struct census *census)
     }
 }
 
-static struct source *find_source(struct census *census, struct ip ip)
+static struct source *hold_source_at(struct census *census, struct ip ip)
 {
     struct source *source = table_get(&census->sources, key_of(&ip));
     if (source == NULL) {
@@ -87,6 +87,8 @@ static struct source *find_source(struct census *census, struct ip ip)
         source->ip = ip;
         table_put(&census->sources, key_of(&source->ip), source);
     }
+    list_remove(&source->unheld);
+    source->holders++;
     return source;
 }
 
@@ -101,6 +103,14 @@ static void count_source(struct census *census, struct source *source, int holde
         list_append(&census->unheld, &source->unheld);
     }
     pthread_mutex_unlock(&census->lock);
+}
+
+struct source *census_find_source(struct census *census, struct ip ip)
+{
+    pthread_mutex_lock(&census->lock);
+    struct source *source = hold_source_at(census, ip);
+    pthread_mutex_unlock(&census->lock);
+    return source;
 }
 
 void census_hold_source(struct census *census, struct source *source)
@@ -126,9 +136,7 @@ bool census_enter(struct census *census, struct ip source, struct session *resid
                   struct seat *seat)
 {
     pthread_mutex_lock(&census->lock);
-    *seat = (struct seat){.source = find_source(census, source), .resident = resident};
-    list_remove(&seat->source->unheld);
-    seat->source->holders++;
+    *seat = (struct seat){.source = hold_source_at(census, source), .resident = resident};
     int64_t unidentified = ++seat->source->unidentified;
     pthread_mutex_unlock(&census->lock);
 

@@ -50,6 +50,8 @@ void census_leave(struct census *census, struct seat *seat);
 MUST_USE bool census_begin_exchange(struct census *census, struct seat *seat);
 void census_end_exchange(struct census *census, struct seat *seat);
 
+/* Returns it held. */
+struct source *census_find_source(struct census *census, struct ip ip);
 /* Keeps a source, which some seat has, beyond that seat's life. */
 void census_hold_source(struct census *census, struct source *source);
 void census_release_source(struct census *census, struct source *source);

@@ -22,6 +22,7 @@ struct session {
     _Atomic int64_t sockets;      /* those and its connections to origins */
     _Atomic int64_t unidentified; /* connections from its sources that have no session yet */
     struct refusals refusals;
+    struct meter lookups;
     struct meter unpaid_connects; /* that carried no request, with no rate left to count against */
 };
 

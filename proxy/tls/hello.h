@@ -4,6 +4,8 @@
 
 #include "lib/url.h"
 
+/* The first byte of a ClientHello. */
+#define TLS_HANDSHAKE_RECORD 0x16
 /* The most bytes, record headers included, that a ClientHello may take. */
 #define HELLO_MAX (32 * KIB)
 

@@ -1,0 +1,56 @@
+/* A sandbox's DNS lookup: judged by its name alone, and recorded. Nothing leaves for it. */
+#include "lib/jw.h"
+#include "proxy/gate/suppression.h"
+
+/* Enough for a package install, which looks up both families for each of its connections. */
+#define LOOKUPS_RECORDED_EACH_SECOND 1000
+
+static struct span name_of(const struct dns_query *query)
+{
+    return (struct span){query->name, query->name_size};
+}
+
+static enum reason judge(struct gate *gate, struct session *session, const struct dns_query *query)
+{
+    struct host host;
+    if (session == NULL)
+        return REASON_NO_SESSION;
+    if (host_parse(name_of(query), &host) != NULL || host.is_ip)
+        return REASON_HOST_NOT_ALLOWED;
+    struct verdict verdict = policy_judge_name(session->policy, &host);
+    if (!verdict.allowed)
+        return verdict.reason;
+    return audit_is_available(gate->audit) ? REASON_NONE : REASON_AUDIT_UNAVAILABLE;
+}
+
+static void record_lookup(struct gate *gate, const struct session *session, struct endpoint client,
+                          const struct dns_query *query, enum reason reason)
+{
+    struct buf *record = audit_event_begin(gate->audit, "dns");
+    if (session != NULL)
+        session_describe(session, record);
+    jw_string(record, "client", endpoint_text(client).text);
+    jw_bytes(record, "name", name_of(query));
+    jw_string(record, "type", dns_type_name(query->type).text);
+    jw_string(record, "decision", reason == REASON_NONE ? "allow" : "deny");
+    if (reason != REASON_NONE)
+        jw_string(record, "reason", reason_info(reason)->name);
+    audit_event_end_for(gate->audit, session != NULL ? session->account : NULL);
+}
+
+enum reason gate_judge_lookup(struct gate *gate, struct endpoint client,
+                              const struct dns_query *query)
+{
+    struct session *session = directory_at_source(gate->directory, client.ip);
+    struct source *source = census_find_source(gate->census, client.ip);
+    enum reason reason = judge(gate, session, query);
+    bool is_excess = reason == REASON_NONE
+                         ? meter_add(&session->lookups, clock_now()) > LOOKUPS_RECORDED_EACH_SECOND
+                         : count_refusal(session, source) > 0;
+    if (is_excess || !log_has_room_for(gate, session))
+        suppress(gate, session, source, reason != REASON_NONE ? reason : UNRECORDED_LOOKUP);
+    else
+        record_lookup(gate, session, client, query, reason);
+    census_release_source(gate->census, source);
+    return reason;
+}
