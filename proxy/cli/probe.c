@@ -1,0 +1,96 @@
+#include "proxy/jail/probe.h"
+
+#include <stdio.h>
+
+#include "lib/jw.h"
+#include "proxy/cli/commands.h"
+
+static const struct flag target_flag = {
+    .name = "target", .value = "HOST:PORT", .help = "Try to reach this directly", .repeats = true};
+
+static const char *const result_names[] = {
+    [PROBE_OK] = "ok", [PROBE_UNKNOWN] = "unknown", [PROBE_LEAK] = "leak"};
+
+static int64_t count_of(const struct probe_report *report, enum probe_result result)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < report->count; i++)
+        count += report->findings[i].result == result;
+    return count;
+}
+
+static void print_json(const struct probe_report *report)
+{
+    struct buf out = {0};
+    jw_object(&out, NULL);
+    jw_number(&out, "leaks", count_of(report, PROBE_LEAK));
+    jw_number(&out, "unknown", count_of(report, PROBE_UNKNOWN));
+    jw_array(&out, "findings");
+    for (size_t i = 0; i < report->count; i++) {
+        const struct probe_finding *finding = &report->findings[i];
+        jw_object(&out, NULL);
+        jw_string(&out, "check", finding->check);
+        jw_string(&out, "subject", finding->subject);
+        jw_string(&out, "result", result_names[finding->result]);
+        jw_string(&out, "detail", finding->detail);
+        jw_object_end(&out);
+    }
+    jw_array_end(&out);
+    jw_object_end(&out);
+    cli_print_line(&out);
+}
+
+/* A subject may be the sandbox's own choice, such as a variable's name. */
+static void print_subject(const char *subject)
+{
+    for (const char *at = subject; *at != '\0'; at++)
+        printf(*at >= ' ' && *at <= '~' ? "%c" : "\\x%02x", (unsigned char)*at);
+    if (subject[0] != '\0')
+        printf(": ");
+}
+
+static void print_text(const struct probe_report *report)
+{
+    for (size_t i = 0; i < report->count; i++) {
+        const struct probe_finding *finding = &report->findings[i];
+        printf("%-8s %-12s ", result_names[finding->result], finding->check);
+        print_subject(finding->subject);
+        printf("%s\n", finding->detail);
+    }
+    long long leaks = count_of(report, PROBE_LEAK);
+    printf("%lld leak%s, %lld unknown\n", leaks, leaks == 1 ? "" : "s",
+           (long long)count_of(report, PROBE_UNKNOWN));
+}
+
+static enum status run(const struct call *call)
+{
+    size_t count = 0;
+    const char *const *typed = cli_values(call, &target_flag, &count);
+    if (count > PROBE_TARGETS_MAX)
+        return cli_misuse(call, "there may be at most %d targets", PROBE_TARGETS_MAX);
+    struct endpoint targets[PROBE_TARGETS_MAX] = {0};
+    struct error error;
+    for (size_t i = 0; i < count; i++)
+        if (!probe_parse_target(span_of(typed[i]), &targets[i], &error))
+            return cli_misuse(call, "--target %s: %s", typed[i], error.text);
+
+    struct probe_report report = {.arena = arena_new()};
+    probe_network(&report, targets, count);
+    probe_surroundings(&report);
+    if (cli_has(call, &json_flag))
+        print_json(&report);
+    else
+        print_text(&report);
+    bool leaks = count_of(&report, PROBE_LEAK) > 0;
+    arena_free(report.arena);
+    return leaks ? STATUS_FAILED : STATUS_DONE;
+}
+
+const struct command probe_command = {
+    .name = "probe",
+    .summary = "Look for ways out, from inside a sandbox",
+    .details = "Exits 1 if it finds one. It sends only to the proxy and, by TCP and UDP, to each\n"
+               "target: name an address of your own that listens outside the sandbox.\n",
+    .flags = FLAGS(&target_flag, &json_flag),
+    .run = run,
+};
