@@ -8,7 +8,10 @@ sites:
     allow:
       - methods: [GET, HEAD]
       - methods: POST           # asks about files
-        paths: [/api/*s/*/paths-info/*, /api/*s/*/*/paths-info/*]
+        paths:
+          - /api/*s/*/*/paths-info/*
+          # A name with no owner. Any other ending could act on a repository called paths-info.
+          - /api/*s/*/paths-info/main
   - hosts:                      # https://huggingface.co/.well-known/meta.json lists these
       - cas-server.xethub.hf.co
       - cas-server.xethub-eu.hf.co

@@ -57,6 +57,8 @@ static const struct {
     {"huggingface", "GET https://huggingface.co/api/models/a/b/XET-write-token/main", false},
     {"huggingface", "GET https://huggingface.co/api/models/a/b/xet%252dwrite-token/main", false},
     {"huggingface", "POST https://huggingface.co/api/models/a/b/commit/paths-info/a", false},
+    {"huggingface", "POST https://huggingface.co/api/models/gpt2/paths-info/main", true},
+    {"huggingface", "POST https://huggingface.co/api/models/a/paths-info/discussions", false},
     {"huggingface, host: " MIRROR "/hf", "GET " MIRROR "/hf/api/models/a/xet-write-token/b", false},
     {"dockerhub", "GET https://registry-1.docker.io/v2/", true},
     {"dockerhub", "POST https://auth.docker.io/token", true},
