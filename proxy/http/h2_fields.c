@@ -40,7 +40,7 @@ void h2_block_add(struct h2_block *block, const struct http_limits *limits, stru
         find_flaw(block, FAULT_MALFORMED, "a field has a character that HTTP forbids");
     if (block->flaw != NULL)
         return;
-    value = arena_copy(block->arena, value);
+    value = arena_copy(block->arena, span_trim(value));
     if (is_pseudo)
         add_pseudo_field(block, name, value);
     else
@@ -117,6 +117,7 @@ void h2_block_to_head(struct h2_block *block, bool ends_stream, struct http_head
     bool may_have_body = head->status == 0 || http_status_allows_body(head->status);
     if (ends_stream || block->flaw != NULL || !may_have_body)
         head->body_length = 0;
+    head->may_have_trailers = !ends_stream && may_have_body;
 }
 
 /* nghttp2 copies the list, and lowers the case of the names as it does. */

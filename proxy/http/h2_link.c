@@ -11,6 +11,10 @@
 #define MOST_CREDIT 2000
 #define CREDIT_INTERVAL (10 * MILLISECOND)
 #define CREDIT_FOR_USEFUL_FRAME 4
+/* A peer may give back its window after each small read, and a whole window may be on its way to
+ * it. So what we send earns it window updates, apart from its credit. */
+#define BYTES_FOR_AN_UPDATE 128
+#define MOST_UPDATES_DUE (1 << 20)
 
 static struct h2_stream *stream_with(const struct h2_link *link, int32_t id)
 {
@@ -37,14 +41,26 @@ static void earn(struct h2_link *link, int64_t credit)
 
 static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *frame, void *context)
 {
-    (void)session, (void)frame;
+    (void)session;
     struct h2_link *link = context;
+    if (frame->type == NGHTTP2_WINDOW_UPDATE && link->updates_due > 0) {
+        link->updates_due--;
+        return 0;
+    }
     if (--link->credit >= 0)
         return 0;
     usec now = clock_now();
     earn(link, (now - link->credited_at) / CREDIT_INTERVAL);
     link->credited_at = now;
     return link->credit >= 0 ? 0 : note_violation(link, "a flood of HTTP/2 frames");
+}
+
+/* A frame of an unknown type is taken only so that it costs credit. */
+static int drop_extension(nghttp2_session *session, void **payload, const nghttp2_frame_hd *frame,
+                          void *context)
+{
+    (void)session, (void)payload, (void)frame, (void)context;
+    return NGHTTP2_ERR_CANCEL;
 }
 
 static int on_begin_block(nghttp2_session *session, const nghttp2_frame *frame, void *context)
@@ -126,6 +142,9 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
         note_violation(link, "a breach of the HTTP/2 protocol");
     if (frame->hd.type == NGHTTP2_DATA || frame->hd.type == NGHTTP2_HEADERS)
         earn(link, CREDIT_FOR_USEFUL_FRAME);
+    if (frame->hd.type == NGHTTP2_DATA)
+        link->updates_due =
+            MIN(link->updates_due + frame->hd.length / BYTES_FOR_AN_UPDATE, MOST_UPDATES_DUE);
     if (stream == NULL)
         return 0;
     stream->sent_head |= frame->hd.type == NGHTTP2_HEADERS;
@@ -298,6 +317,7 @@ static nghttp2_session_callbacks *new_callbacks(void)
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
     nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+    nghttp2_session_callbacks_set_unpack_extension_callback(callbacks, drop_extension);
     return callbacks;
 }
 
@@ -308,6 +328,11 @@ static nghttp2_session *new_session(struct h2_link *link)
     nghttp2_option_set_no_auto_window_update(mem_must(options), 1);
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_max_send_header_block_length(options, SIZE_MAX); /* they were bounded */
+    for (unsigned type = NGHTTP2_CONTINUATION + 1; type <= UINT8_MAX; type++)
+        nghttp2_option_set_user_recv_extension_type(options, (uint8_t)type);
+    /* Real origins leave spaces around values, and clients put up with it. */
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options,
+                                                                     !link->role->is_server);
     nghttp2_session_callbacks *callbacks = new_callbacks();
     nghttp2_session *session = NULL;
     int failure = link->role->is_server

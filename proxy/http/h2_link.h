@@ -42,6 +42,7 @@ struct h2_link {
     bool is_in_block;
     int64_t credit; /* for frames that carry nothing */
     usec credited_at;
+    size_t updates_due;    /* of its windows, which cost no credit */
     const char *loss;      /* why the socket is of no more use */
     const char *violation; /* of the protocol or of a limit, by the peer */
 };

@@ -172,7 +172,7 @@ static void h2_send_head(struct channel *channel, const struct http_head *head)
     if (s->is_closed)
         return;
     bool is_interim = head->status != 0 && head->status < 200;
-    bool has_body = head->body_length != 0 && !s->omits_body;
+    bool has_body = (head->body_length != 0 || head->may_have_trailers) && !s->omits_body;
     s->is_ending = !is_interim && !has_body;
     struct arena *arena = arena_new();
     nghttp2_data_provider body = {.source.ptr = s, .read_callback = read_body};

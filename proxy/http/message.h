@@ -33,7 +33,8 @@ struct http_head {
     struct http_fields fields;
     /* How many bytes of body follow. Codecs frame by this alone, never by a field. */
     int64_t body_length;
-    bool ends_connection; /* nothing follows this message on its connection */
+    bool may_have_trailers; /* even if that length is 0, as only HTTP/2 can say */
+    bool ends_connection;   /* nothing follows this message on its connection */
 };
 
 /* The most that a head, or a block of trailers, may hold. */

@@ -152,6 +152,8 @@ REQUEST = [(":method", "GET"), (":scheme", "https"), (":authority", HOST), (":pa
 FLOODS = {
     "pings": lambda peer: frame(http2.PING, 0, 0, bytes(8)) * 5000,
     "settings": lambda peer: frame(http2.SETTINGS, 0, 0) * 5000,
+    "windows": lambda peer: frame(http2.WINDOW_UPDATE, 0, 0, struct.pack("!I", 1)) * 5000,
+    "unknown": lambda peer: frame(0x55, 0, 0) * 5000,
     "priorities": lambda peer: frame(http2.PRIORITY, 0, 3, bytes(5)) * 5000,
     "continuations": lambda peer: (frame(http2.HEADERS, 0, 1)
                                    + frame(http2.CONTINUATION, 0, 1) * 5000),
@@ -206,3 +208,15 @@ def test_client_with_only_http2_is_told_of_a_refused_host(proxy):
     peer = http2.connect(proxy, host=OTHER)
     assert peer.finish(peer.open(authority=OTHER)).get("postern-reason") == "host_not_allowed"
     proxy.log.wait("request", 2, decision="deny")
+
+
+def test_client_may_give_back_its_window_in_small_steps(proxy, origin):
+    """As Go's does, for each read that the program makes."""
+    origin.on("/big", download(4 * MIB))
+    proxy.start()
+    peer = http2.connect(proxy)
+    peer.grant = lambda number, size: peer.wire.send(b"".join(
+        frame(http2.WINDOW_UPDATE, 0, number, struct.pack("!I", min(KIB, size - at)))
+        for at in range(0, size, KIB)))
+    assert len(peer.finish(peer.open("/big")).body) == 4 * MIB
+    assert proxy.log.outcome("/big") == "complete"

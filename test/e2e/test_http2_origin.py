@@ -155,6 +155,52 @@ def test_client_that_leaves_resets_only_its_stream(proxy, origin):
     assert (proxy.log.outcome("/left"), len(origin.connections)) == ("aborted", 1)
 
 
+def test_what_was_on_its_way_to_a_reset_stream_is_no_flood(proxy, origin):
+    both_began = threading.Event()
+
+    def talk(peer):
+        peer.send_head(peer.next_request(), [(":status", "200")])
+        other = peer.next_request()
+        both_began.set()
+        peer.until(lambda: peer.streams[1].reset == http2.CANCEL)
+        peer.wire.send(http2.frame(http2.DATA, 0, 1, bytes(50)) * 5000)
+        peer.answer(other)
+
+    http2.listen(origin, talk)
+    proxy.start(RULE)
+    peer = http2.connect(proxy, PORT)
+    left = peer.open("/left", authority=AUTHORITY)
+    peer.until(lambda: peer.streams[left].blocks)
+    other = peer.open("/other", method="POST", authority=AUTHORITY)
+    peer.send_body(other, b"")
+    assert both_began.wait(PATIENCE)
+    peer.reset(left)
+    assert peer.finish(other).body == b"ok"
+    assert proxy.log.outcome("/other") == "complete"
+
+
+def test_trailers_follow_a_stated_length_of_zero(proxy, origin):
+    def talk(peer):
+        peer.send_head(peer.next_request(), [(":status", "200"), ("content-length", "0")])
+        peer.send_head(1, [("grpc-status", "5")], end=True)
+
+    http2.listen(origin, talk)
+    proxy.start(RULE)
+    peer = http2.connect(proxy, PORT)
+    assert peer.finish(peer.open("/empty", authority=AUTHORITY)).blocks == [
+        [(":status", "200"), ("content-length", "0")], [("grpc-status", "5")]]
+    assert proxy.log.outcome("/empty") == "complete"
+
+
+def test_spaces_around_an_origins_value_are_dropped_as_in_http1(proxy, origin):
+    http2.listen(origin, lambda peer: peer.send_head(
+        peer.next_request(), [(":status", "200"), ("x", " a; b; ")], end=True))
+    proxy.start(RULE)
+    peer = http2.connect(proxy, PORT)
+    assert peer.finish(peer.open("/x", authority=AUTHORITY)).get("x") == "a; b;"
+    assert proxy.log.outcome("/x") == "complete"
+
+
 def test_field_from_the_origin_cannot_become_a_line(proxy, origin):
     http2.listen(origin, lambda peer: peer.send_head(
         peer.next_request(), [(":status", "200"), ("x", "1\r\nHidden: 1")], end=True))
