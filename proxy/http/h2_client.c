@@ -10,7 +10,9 @@
 struct h2_client {
     struct h2_link link;
     struct http_connection connection;
-    struct timer patience;
+    usec patience;
+    struct timer silence; /* since the connection was made, or a request sent */
+    bool may_be_dead;
 };
 
 static struct h2_client *client_of(const struct http_connection *connection)
@@ -31,6 +33,9 @@ static void on_failure(struct h2_stream *stream, enum fault fault, const char *d
 static void submit_request(struct h2_stream *stream, const struct http_head *head,
                            struct h2_list fields, const nghttp2_data_provider *body)
 {
+    struct h2_client *c = CONTAINER_OF(stream->link, struct h2_client, link);
+    if (!timer_is_running(&c->silence))
+        timer_start(&c->silence, c->patience);
     stream->expects_no_body = span_equal(head->method, SPAN("HEAD"));
     stream->id = nghttp2_submit_request(stream->link->session, NULL, fields.items, fields.count,
                                         body, stream);
@@ -55,7 +60,7 @@ static void h2_close(struct http_connection *connection, enum stream_closing how
     struct h2_client *c = client_of(connection);
     struct http_connection was = *connection;
     h2_link_close(&c->link, how);
-    timer_stop(&c->patience);
+    timer_stop(&c->silence);
     free(c);
     was.events->closed(was.owner);
 }
@@ -65,11 +70,13 @@ static void settle(struct h2_link *link)
     struct h2_client *c = CONTAINER_OF(link, struct h2_client, link);
     struct http_connection *connection = &c->connection;
     struct http_connection was = *connection;
+    if (link->has_settings && link->has_news) {
+        timer_stop(&c->silence);
+        c->may_be_dead = link->has_news = false;
+    }
     connection->load = link->held;
-    connection->capacity = capacity_of(link);
+    connection->capacity = c->may_be_dead ? 0 : capacity_of(link);
     connection->is_settled = link->has_settings;
-    if (link->has_settings)
-        timer_stop(&c->patience);
     if (connection->load == 0 && connection->capacity == 0)
         h2_close(connection, STREAM_CLOSE_FLUSH);
     else if (connection->load != was.load || connection->capacity != was.capacity ||
@@ -77,10 +84,15 @@ static void settle(struct h2_link *link)
         connection->events->changed(connection->owner);
 }
 
+/* The origin may only be slow, so its streams go on. New ones go elsewhere until it speaks. */
 static void on_out_of_patience(struct timer *timer)
 {
-    h2_link_terminate(&CONTAINER_OF(timer, struct h2_client, patience)->link,
-                      NGHTTP2_SETTINGS_TIMEOUT, "it sent no HTTP/2 settings");
+    struct h2_client *c = CONTAINER_OF(timer, struct h2_client, silence);
+    c->may_be_dead = true;
+    if (c->link.has_settings)
+        h2_link_wake(&c->link);
+    else
+        h2_link_terminate(&c->link, NGHTTP2_SETTINGS_TIMEOUT, "it sent no HTTP/2 settings");
 }
 
 static struct channel *h2_open(struct http_connection *connection)
@@ -104,9 +116,10 @@ struct http_connection *h2_connection_new(struct stream *stream, struct http_lim
     *c = (struct h2_client){
         .link = {.role = &role, .limits = limits, .scheme = scheme},
         .connection = {.ops = &ops, .capacity = 1},
+        .patience = patience,
     };
-    timer_init(&c->patience, stream_loop(stream), on_out_of_patience);
-    timer_start(&c->patience, patience);
+    timer_init(&c->silence, stream_loop(stream), on_out_of_patience);
+    timer_start(&c->silence, patience);
     h2_link_open(&c->link, stream);
     return &c->connection;
 }

@@ -179,6 +179,20 @@ def test_what_was_on_its_way_to_a_reset_stream_is_no_flood(proxy, origin):
     assert proxy.log.outcome("/other") == "complete"
 
 
+def test_connection_that_has_fallen_silent_gets_no_more_requests(proxy, origin):
+    def talk(peer):
+        if len(origin.connections) > 1:
+            http2.echo(peer)
+        peer.answer(peer.next_request())
+
+    http2.listen(origin, talk)
+    proxy.start(RULE, timeouts={"connect": "1s", "idle": "1500ms"})
+    peer = http2.connect(proxy, PORT)
+    assert [peer.finish(peer.open(f"/{n}", authority=AUTHORITY)).get(":status")
+            for n in range(3)] == ["200", "504", "200"]
+    assert not proxy.log.response("/2")["upstream"]["reused"]
+
+
 def test_trailers_follow_a_stated_length_of_zero(proxy, origin):
     def talk(peer):
         peer.send_head(peer.next_request(), [(":status", "200"), ("content-length", "0")])
