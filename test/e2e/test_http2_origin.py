@@ -258,13 +258,13 @@ def test_ten_thousand_streams_at_once(proxy, origin, tmp_path):
     pem = origin.ca.issue([HOST])
     server = subprocess.Popen(["nghttpd", "-d", tmp_path, str(PORT), pem, pem])
     try:
-        until(lambda: subprocess.run(["ss", "-Hltn", f"sport = {PORT}"], capture_output=True).stdout,
-              "nghttpd")
+        until(lambda: subprocess.check_output(["ss", "-Hltn", f"sport = {PORT}"]), "nghttpd")
         proxy.start({**RULE, "limits": {"rate": "unlimited", "connections": 20000}},
                     upstream={"hosts": {HOST: network.ORIGIN_V4}})
         carry_into_tunnels(proxy, origin, 7000)
-        said = subprocess.run(["h2load", "-c100", "-m100", "-n100000", "--connect-to=127.0.0.1:7000",
-                               f"https://{AUTHORITY}/file"], capture_output=True, text=True).stdout
+        said = subprocess.run(["h2load", "-c100", "-m100", "-n100000",
+                               "--connect-to=127.0.0.1:7000", f"https://{AUTHORITY}/file"],
+                              capture_output=True, text=True).stdout
     finally:
         server.terminate()
         server.wait()
