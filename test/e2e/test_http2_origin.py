@@ -70,10 +70,13 @@ def test_duplex_trailers_and_a_reply_that_is_only_a_head(proxy, origin):
 
 
 def test_goaway_finishes_one_stream_and_sends_the_next_again(proxy, origin):
+    began = threading.Event()
+
     def talk(peer):
         if len(origin.connections) > 1:
             http2.echo(peer)
         peer.finish(peer.next_request())
+        began.set()
         peer.finish(peer.next_request())
         peer.go_away(1)
         peer.answer(1, b"first")
@@ -82,6 +85,7 @@ def test_goaway_finishes_one_stream_and_sends_the_next_again(proxy, origin):
     proxy.start(RULE)
     peer, body = http2.connect(proxy, PORT), noise(200 * KIB)
     first = peer.open("/1", authority=AUTHORITY)
+    assert began.wait(PATIENCE)
     second = peer.open("/2", method="POST", authority=AUTHORITY)
     peer.send_body(second, body)
     assert (peer.finish(first).body, peer.finish(second).body) == (b"first", body)
