@@ -1,8 +1,10 @@
 #include "proxy/audit/keys.h"
 
+#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "lib/encoding.h"
@@ -126,8 +128,14 @@ bool keys_load(struct keys *keys, const char *state_dir, struct error *error)
     *keys = (struct keys){0};
     char *directory = file_join(state_dir, "keys");
     bool loaded = file_make_dirs(directory, 0700, error);
+    /* Runs that start together must not each make keys of their own. */
+    int lock = loaded ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (loaded && (lock < 0 || flock(lock, LOCK_EX) != 0))
+        loaded = fail(error, "cannot lock %s: %m", directory);
     for (size_t i = 0; loaded && i < COUNT_OF(key_files); i++)
         loaded = load(keys, directory, &key_files[i], error);
+    if (lock >= 0)
+        close(lock);
     free(directory);
     return loaded;
 }

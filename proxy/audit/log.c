@@ -68,7 +68,8 @@ struct audit_log *audit_open(const char *state_dir, const struct audit_options *
     disk_init(&log->disk, state_dir, options);
     writer_init(&log->writer, &log->disk, &log->keys);
     store_init(&log->store, &log->disk);
-    if (make_directory(log->disk.directory, error) && keys_load(&log->keys, state_dir, error) &&
+    const char *keys_home = options->keys_home != NULL ? options->keys_home : state_dir;
+    if (make_directory(log->disk.directory, error) && keys_load(&log->keys, keys_home, error) &&
         keys_publish(&log->keys, log->disk.directory, error) && start_echo(log, error) &&
         disk_start(&log->disk, error) && store_start(&log->store, error) &&
         writer_start(&log->writer, error))

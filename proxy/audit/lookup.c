@@ -30,10 +30,10 @@ static bool search_file(const char *path, struct span id, struct logged_exchange
     return reader_close(&reader, error) && is_readable;
 }
 
-bool logged_exchange_find(const char *log_dir, const char *id, struct logged_exchange *exchange,
-                          struct error *error)
+static bool search_log(const char *log_dir, const char *id, struct logged_exchange *exchange,
+                       struct error *error)
 {
-    *exchange = (struct logged_exchange){0};
+    *exchange = (struct logged_exchange){.log_dir = log_dir};
     struct arena *arena = arena_new();
     struct names files;
     bool searched = names_list(log_dir, LOG_FILE_SUFFIX, arena, &files, error);
@@ -42,9 +42,20 @@ bool logged_exchange_find(const char *log_dir, const char *id, struct logged_exc
         searched = search_file(path, span_of(id), exchange, error);
     }
     arena_free(arena);
-    if (searched && exchange->request == NULL && exchange->response == NULL)
-        return fail(error, "no request in %s has the id \"%s\"", log_dir, id);
     return searched;
+}
+
+bool logged_exchange_find(struct names log_dirs, const char *id, struct logged_exchange *exchange,
+                          struct error *error)
+{
+    for (size_t i = 0; i < log_dirs.count; i++) {
+        if (!search_log(log_dirs.items[i], id, exchange, error))
+            return false;
+        if (exchange->request != NULL || exchange->response != NULL)
+            return true;
+    }
+    return fail(error, "no request in %s%s has the id \"%s\"", log_dirs.items[0],
+                log_dirs.count > 1 ? " or the other logs" : "", id);
 }
 
 void logged_exchange_free(struct logged_exchange *exchange)

@@ -2,16 +2,18 @@
 #ifndef POSTERN_AUDIT_LOOKUP_H
 #define POSTERN_AUDIT_LOOKUP_H
 
+#include "proxy/audit/reader.h"
 #include "proxy/audit/stored.h"
 
 /* The two records of an exchange. */
 struct logged_exchange {
+    const char *log_dir; /* borrowed */
     json_t *request;
     json_t *response; /* NULL if it was denied or has not ended */
 };
 
-/* Searches from the newest file back. Free `exchange` even if this fails. */
-MUST_USE bool logged_exchange_find(const char *log_dir, const char *id,
+/* Searches each log from its newest file back. Free `exchange` even if this fails. */
+MUST_USE bool logged_exchange_find(struct names log_dirs, const char *id,
                                    struct logged_exchange *exchange, struct error *error);
 void logged_exchange_free(struct logged_exchange *exchange);
 

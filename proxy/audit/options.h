@@ -7,6 +7,8 @@
 
 /* Where the log is, in the state directory. */
 #define AUDIT_DIRECTORY "audit"
+/* Each run has a directory in this one, with a log of its own. */
+#define RUNS_DIRECTORY "runs"
 
 enum audit_bodies {
     AUDIT_BODIES_FULL,
@@ -43,6 +45,7 @@ struct audit_options {
     usec sync;    /* the time between syncs; 0 to sync before anything leaves */
     usec timeout; /* how long traffic waits for the disk */
     struct audit_redaction redact;
+    const char *keys_home; /* the state directory whose keys are used; NULL for the log's own */
 };
 
 #endif

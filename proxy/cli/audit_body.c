@@ -142,13 +142,13 @@ static bool names_side(const struct call *call, enum side side)
     return span_equal_nocase(span_of(cli_operand(call, 1)), span_of(side_name(side)));
 }
 
-static enum status find_and_print(const struct call *call, const char *log_dir)
+static enum status find_and_print(const struct call *call, struct names logs)
 {
     enum side side = names_side(call, SIDE_REQUEST) ? SIDE_REQUEST : SIDE_RESPONSE;
     struct logged_exchange exchange;
     struct error error;
-    bool printed = logged_exchange_find(log_dir, cli_operand(call, 0), &exchange, &error) &&
-                   print_side(call, log_dir, &exchange, side, &error);
+    bool printed = logged_exchange_find(logs, cli_operand(call, 0), &exchange, &error) &&
+                   print_side(call, exchange.log_dir, &exchange, side, &error);
     logged_exchange_free(&exchange);
     return printed ? STATUS_DONE : cli_fail(STATUS_FAILED, &error);
 }
@@ -157,7 +157,7 @@ static enum status run(const struct call *call)
 {
     if (!names_side(call, SIDE_REQUEST) && !names_side(call, SIDE_RESPONSE))
         return cli_misuse(call, "\"%s\" should be request or response", cli_operand(call, 1));
-    return cli_with_log(call, find_and_print);
+    return cli_with_logs(call, find_and_print);
 }
 
 const struct command audit_body_command = {

@@ -111,9 +111,23 @@ static enum status verify(const struct call *call, const char *log_dir)
     return status;
 }
 
+static enum status verify_each(const struct call *call, struct names logs)
+{
+    enum status worst = STATUS_DONE;
+    for (size_t i = 0; i < logs.count && worst != STATUS_USAGE; i++) {
+        if (logs.count > 1 && !cli_has(call, &json_flag)) {
+            printf("%s%s\n", i > 0 ? "\n" : "", logs.items[i]);
+            fflush(stdout); /* its problems go to stderr, and belong under it */
+        }
+        enum status status = verify(call, logs.items[i]);
+        worst = MAX(worst, status);
+    }
+    return worst;
+}
+
 static enum status run(const struct call *call)
 {
-    return cli_with_log(call, verify);
+    return cli_with_logs(call, verify_each);
 }
 
 const struct command audit_verify_command = {

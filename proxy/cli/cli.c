@@ -92,6 +92,12 @@ const char *cli_operand(const struct call *call, size_t index)
     return index < call->operands.count ? call->operands.items[index] : NULL;
 }
 
+const char *const *cli_operands(const struct call *call, size_t *count)
+{
+    *count = call->operands.count;
+    return call->operands.items;
+}
+
 static void add_word(struct call *call, struct words *words, const char *word)
 {
     words->items = arena_grow(call->arena, words->items, words->count, sizeof *words->items);
@@ -126,6 +132,19 @@ static bool enter_subcommand(struct call *call, const char *word, struct error *
     return refuse_unknown("command", "", spelling.typed, &spelling, error);
 }
 
+static bool takes_rest(const struct command *command)
+{
+    return HAS_ITEM(command->operands, 0) && span_ends(span_of(command->operands[0]), SPAN("..."));
+}
+
+static bool awaits_value(const struct call *call, const char *word)
+{
+    for (size_t i = 0; strncmp(word, "--", 2) == 0 && HAS_ITEM(call->command->flags, i); i++)
+        if (strcmp(word + 2, call->command->flags[i]->name) == 0)
+            return call->command->flags[i]->value != NULL;
+    return false;
+}
+
 /* Descends as far as the words lead. `postern help audit` is `postern audit --help`. */
 static bool find_command(struct call *call, bool *wants_help, struct error *error)
 {
@@ -136,8 +155,13 @@ static bool find_command(struct call *call, bool *wants_help, struct error *erro
         else if (!enter_subcommand(call, word, error))
             return false;
     }
-    for (char *const *word = call->next; word < call->end && strcmp(*word, "--") != 0; word++)
+    /* Among the rest, --help is another program's. */
+    bool has_rest = takes_rest(call->command);
+    for (char *const *word = call->next; word < call->end && strcmp(*word, "--") != 0; word++) {
+        if (has_rest && !is_flag(*word) && (word == call->next || !awaits_value(call, word[-1])))
+            break;
         *wants_help |= strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0;
+    }
     return true;
 }
 
@@ -180,6 +204,8 @@ static bool read_operand(struct call *call, const char *word, struct error *erro
     if (!HAS_ITEM(call->command->operands, call->operands.count))
         return fail(error, "unexpected argument %s", word);
     add_word(call, &call->operands, word);
+    while (takes_rest(call->command) && call->next < call->end)
+        add_word(call, &call->operands, *call->next++);
     return true;
 }
 
@@ -202,7 +228,8 @@ static bool read_arguments(struct call *call, struct error *error)
         if (!fits)
             return false;
     }
-    if (HAS_ITEM(call->command->operands, call->operands.count) &&
+    bool has_rest = call->operands.count > 0 && takes_rest(call->command);
+    if (!has_rest && HAS_ITEM(call->command->operands, call->operands.count) &&
         call->command->operands[call->operands.count][0] != '[')
         return fail(error, "%s is missing", call->command->operands[call->operands.count]);
     return true;

@@ -29,7 +29,7 @@ struct command {
     const char *name;
     const char *summary;                      /* one line, with no full stop */
     const char *details;                      /* lines for --help, each ended; may be NULL */
-    const char *const *operands;              /* their names; the last may be an [OPTIONAL] */
+    const char *const *operands;              /* names, the last maybe [OPTIONAL]; or REST... */
     const struct flag *const *flags;          /* --help goes without saying */
     const struct command *const *subcommands; /* with these, `run` is for flags alone, or NULL */
     enum status (*run)(const struct call *call);
@@ -46,6 +46,8 @@ enum status cli_run(const struct command *root, size_t count, char *const *words
 
 /* What these return lasts as long as the call. An operand that was left out is NULL. */
 const char *cli_operand(const struct call *call, size_t index);
+/* All of them. Every word from a REST... on is one, even if it looks like a flag. */
+const char *const *cli_operands(const struct call *call, size_t *count);
 bool cli_has(const struct call *call, const struct flag *flag);
 /* NULL if the flag was not given. */
 const char *cli_value(const struct call *call, const struct flag *flag);

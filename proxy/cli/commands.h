@@ -16,6 +16,7 @@ extern const struct command explain_command;
 extern const struct command env_command;
 extern const struct command ca_command;
 extern const struct command audit_command;
+extern const struct command run_command;
 extern const struct command probe_command;
 
 extern const struct flag config_flag, state_dir_flag, allow_flag, listen_flag;

@@ -11,37 +11,8 @@
 #include "proxy/config/settings.h"
 
 #define FILE_MAX (64 * MIB)
+#define JAIL_SESSION "run"
 #define FLAG_SESSION "default" /* and its policy */
-
-static bool read_document(struct reader *reader, struct span bytes, struct arena *tree)
-{
-    struct node root;
-    struct flaw flaw;
-    if (!node_parse(bytes, tree, &root, &flaw))
-        return refuse(reader, flaw.line, "%s", flaw.error.text);
-    return read_settings(reader, &root);
-}
-
-static const char *absolute(struct reader *reader, const char *path)
-{
-    char *made = file_absolute(path, reader->error);
-    const char *kept = made != NULL ? arena_text(reader->arena, span_of(made)) : NULL;
-    free(made);
-    return kept;
-}
-
-static bool read_file(struct reader *reader, const char *path, struct arena *tree)
-{
-    char *parent = file_parent(path);
-    reader->origin = path;
-    reader->folder = absolute(reader, parent);
-    free(parent);
-    struct buf bytes = {0};
-    bool ok = reader->folder != NULL && file_read(path, FILE_MAX, &bytes, reader->error) &&
-              read_document(reader, buf_peek(&bytes), tree);
-    buf_free(&bytes);
-    return ok;
-}
 
 static struct node text_node(const char *text)
 {
@@ -76,15 +47,52 @@ static void *with_one_more(struct arena *arena, const void *items, size_t count,
     return count > 0 ? memcpy(longer, items, count * size) : longer;
 }
 
+/* Makes `allow` a list of the rules that it had, and then those of the flags. */
+static bool append_allow_flags(struct reader *reader, const struct config_source *source,
+                               struct node *allow, struct arena *tree)
+{
+    struct items written = items_of(allow);
+    struct node *rules = arena_alloc(tree, written.count + source->allow_count, sizeof *rules);
+    size_t count = 0;
+    for (; count < written.count; count++)
+        rules[count] = written.nodes[count];
+    for (size_t i = 0; i < source->allow_count; i++)
+        if (!parse_allow_flag(reader, source->allow[i], tree, &rules[count++]))
+            return false;
+    *allow = (struct node){.type = NODE_LIST,
+                           .line = allow->line,
+                           .key = SPAN("allow"),
+                           .items = rules,
+                           .count = count};
+    return true;
+}
+
+/* Writes the flags' rules into the policy that a jail will have, before the tree is read. */
+static bool extend_policy(struct reader *reader, const struct config_source *source,
+                          const struct node *root, struct arena *tree)
+{
+    const struct node *policies = source->policy != NULL ? find_key(root, "policies") : NULL;
+    struct node *policy =
+        policies != NULL ? (struct node *)find_key(policies, source->policy) : NULL;
+    if (policy == NULL || (policy->type != NODE_MAP && policy->type != NODE_EMPTY) ||
+        source->allow_count == 0)
+        return true;
+    struct node *allow = (struct node *)find_key(policy, "allow");
+    if (allow == NULL) {
+        struct node *keys = with_one_more(tree, policy->items, policy->count, sizeof *keys);
+        allow = &keys[policy->count++];
+        policy->items = keys;
+        policy->type = NODE_MAP;
+    }
+    return append_allow_flags(reader, source, allow, tree);
+}
+
 static const struct policy *add_flag_policy(struct reader *reader,
                                             const struct config_source *source, struct arena *tree)
 {
-    struct node *rules = arena_alloc(tree, source->allow_count, sizeof *rules);
-    for (size_t i = 0; i < source->allow_count; i++)
-        if (!parse_allow_flag(reader, source->allow[i], tree, &rules[i]))
-            return NULL;
-    struct node allow = {
-        .type = NODE_LIST, .key = SPAN("allow"), .items = rules, .count = source->allow_count};
+    struct node allow = {0};
+    if (!append_allow_flags(reader, source, &allow, tree))
+        return NULL;
     struct node node = {.type = NODE_MAP, .key = SPAN(FLAG_SESSION), .items = &allow, .count = 1};
 
     struct config *config = reader->config;
@@ -132,6 +140,81 @@ static bool read_allow_flags(struct reader *reader, const struct config_source *
     return register_session(reader, 0, session);
 }
 
+static const struct policy *jail_policy(struct reader *reader, const struct config_source *source,
+                                        struct arena *tree)
+{
+    const struct config *config = reader->config;
+    reader->origin = "--allow";
+    if (source->policy == NULL && (source->allow_count > 0 || config->policy_count == 0))
+        return add_flag_policy(reader, source, tree);
+    if (source->policy == NULL && config->policy_count == 1)
+        return &config->policies[0];
+    if (source->policy == NULL) {
+        fail(reader->error, "there are %zu policies: pick one, as in --policy %s",
+             config->policy_count, config->policies[0].name);
+        return NULL;
+    }
+    struct spelling spelling = {.typed = span_of(source->policy)};
+    const struct policy *policy = table_get(&config->policies_by_name, spelling.typed);
+    for (size_t i = 0; i < config->policy_count; i++)
+        spelling_consider(&spelling, config->policies[i].name);
+    if (policy == NULL)
+        fail(reader->error, "%s has no policy %s; %s", source->path, source->policy,
+             suggestion(reader, &spelling, "define it under policies"));
+    return policy;
+}
+
+/* A client in a jail may have any address, since all are the jail's own. */
+static bool make_jail_session(struct reader *reader, const struct config_source *source,
+                              struct arena *tree)
+{
+    static const struct cidr everywhere = {{{[10] = 0xff, 0xff}}, 96};
+    struct config *config = reader->config;
+    struct session_config *session = arena_alloc(reader->arena, 1, sizeof *session);
+    *session = (struct session_config){.name = JAIL_SESSION,
+                                       .policy = jail_policy(reader, source, tree),
+                                       .sources = &everywhere,
+                                       .source_count = 1};
+    config->sessions = session;
+    config->session_count = 1;
+    table_free(&config->sessions_by_name);
+    config->sessions_by_name = (struct table){0};
+    table_put(&config->sessions_by_name, SPAN(JAIL_SESSION), session);
+    return session->policy != NULL;
+}
+
+static bool read_document(struct reader *reader, const struct config_source *source,
+                          struct span bytes, struct arena *tree)
+{
+    struct node root;
+    struct flaw flaw;
+    if (!node_parse(bytes, tree, &root, &flaw))
+        return refuse(reader, flaw.line, "%s", flaw.error.text);
+    return extend_policy(reader, source, &root, tree) && read_settings(reader, &root);
+}
+
+static const char *absolute(struct reader *reader, const char *path)
+{
+    char *made = file_absolute(path, reader->error);
+    const char *kept = made != NULL ? arena_text(reader->arena, span_of(made)) : NULL;
+    free(made);
+    return kept;
+}
+
+static bool read_file(struct reader *reader, const struct config_source *source, struct arena *tree)
+{
+    const char *path = source->path;
+    char *parent = file_parent(path);
+    reader->origin = path;
+    reader->folder = absolute(reader, parent);
+    free(parent);
+    struct buf bytes = {0};
+    bool ok = reader->folder != NULL && file_read(path, FILE_MAX, &bytes, reader->error) &&
+              read_document(reader, source, buf_peek(&bytes), tree);
+    buf_free(&bytes);
+    return ok;
+}
+
 /* The XDG specification says to ignore a relative path. */
 static const char *absolute_variable(const char *name)
 {
@@ -171,8 +254,11 @@ static bool choose_state_dir(struct reader *reader, const char *flag)
 static bool read_source(struct reader *reader, const struct config_source *source,
                         struct arena *tree)
 {
-    if (source->path != NULL && !read_file(reader, source->path, tree))
+    if (source->path != NULL && !read_file(reader, source, tree))
         return false;
+    if (source->is_for_jail)
+        return make_jail_session(reader, source, tree) &&
+               choose_state_dir(reader, source->state_dir);
     if (source->path != NULL && source->allow_count == 0 && reader->config->session_count == 0)
         warn_at(reader, 1,
                 "there is no session, so every client is refused; add one under sessions");

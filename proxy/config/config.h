@@ -118,6 +118,11 @@ struct config_source {
     /* Reads no token_file or token_env, for commands that need no token and may run without them.
      * Such a session's token is "", which matches nothing. */
     bool without_tokens;
+    /* In place of the file's sessions there is one, `run`, for every source. Its policy is the one
+     * named, with the `allow` rules added; or else those rules alone; or else the file's only one.
+     */
+    bool is_for_jail;
+    const char *policy;
 };
 
 /* On failure the error starts with FILE:LINE, and gives the cause and the likely fix. */

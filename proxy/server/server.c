@@ -182,6 +182,8 @@ static void serve(struct server *s)
         fatal("cannot watch for signals: %m");
     if (s->guest == NULL)
         say_ready(s);
+    else
+        s->guest->ready(s->guest->owner);
     crew_finish(s->crew);
     event_del(&s->on_signal);
     record_stop(s);

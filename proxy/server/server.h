@@ -16,8 +16,10 @@ struct server_guest {
     /* Taken, in place of `listen`. They are in another network, where no origin is. */
     const struct door_socket *sockets;
     size_t socket_count;
-    struct ca *ca; /* borrowed */
-    int stop_fd;   /* once it is readable, all is cut and the server returns */
+    struct ca *ca;              /* borrowed */
+    int stop_fd;                /* once it is readable, all is cut and the server returns */
+    void (*ready)(void *owner); /* called on the server's thread, once it has started */
+    void *owner;
 };
 
 struct server_options {

@@ -265,12 +265,14 @@ TEST(the_sample_of_version_1_verifies_and_is_read)
     struct logged_exchange exchange;
     struct error error;
     const char *id = text_at(json_array_get(rig_records(&rig, "request"), 0), "id");
-    ck_assert(logged_exchange_find(rig.log_dir, id, &exchange, &error));
+    const char *log_dir = rig.log_dir;
+    struct names logs = {&log_dir, 1};
+    ck_assert(logged_exchange_find(logs, id, &exchange, &error));
     ck_assert_str_eq(text_at(logged_body(&exchange, SIDE_REQUEST), "text"),
                      "{\"ask\":\"caf\xc3\xa9\"}");
     ck_assert_int_gt(number_at(logged_body(&exchange, SIDE_RESPONSE), "size"), AUDIT_INLINE_MAX);
     logged_exchange_free(&exchange);
-    ck_assert(!logged_exchange_find(rig.log_dir, "no-such-id", &exchange, &error));
+    ck_assert(!logged_exchange_find(logs, "no-such-id", &exchange, &error));
     rig_free(&rig);
 }
 

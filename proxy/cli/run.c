@@ -1,0 +1,96 @@
+#include <time.h>
+
+#include "lib/encoding.h"
+#include "proxy/cli/commands.h"
+#include "proxy/jail/escort.h"
+#include "proxy/jail/plan.h"
+#include "proxy/jail/summary.h"
+
+static const struct flag policy_flag = {
+    .name = "policy", .value = "NAME", .help = "The configuration's policy to apply"};
+static const struct flag write_flag = {
+    .name = "write", .value = "PATH", .help = "Let the command change this", .repeats = true};
+static const struct flag hide_flag = {
+    .name = "hide", .value = "PATH", .help = "Show the command this as empty", .repeats = true};
+static const struct flag env_flag = {
+    .name = "env", .value = "NAME[=VALUE]", .help = "Pass on or set a variable", .repeats = true};
+static const struct flag quiet_flag = {.name = "quiet", .help = "Print no summary"};
+
+static struct plan_words words_of(const struct call *call, const struct flag *flag)
+{
+    struct plan_words words;
+    words.items = cli_values(call, flag, &words.count);
+    return words;
+}
+
+/* Its name begins with the time, so that runs are listed in order. */
+static const char *new_run_directory(const char *state_dir, struct arena *arena)
+{
+    char when[32];
+    time_t now = time(NULL);
+    strftime(when, sizeof when, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){0}));
+    uint8_t random[4];
+    char suffix[2 * sizeof random + 1] = "";
+    random_fill(random, sizeof random);
+    hex_write(suffix, random, sizeof random);
+    return arena_printf(arena, "%s/" RUNS_DIRECTORY "/%s-%s", state_dir, when, suffix);
+}
+
+/* Sets `ending` if the result is STATUS_DONE. */
+static enum status run_jailed(const struct call *call, struct config *config, int *ending)
+{
+    struct plan_request request = {.write = words_of(call, &write_flag),
+                                   .hide = words_of(call, &hide_flag),
+                                   .variables = words_of(call, &env_flag),
+                                   .config_file = cli_value(call, &config_flag)};
+    request.command.items = cli_operands(call, &request.command.count);
+    struct jail_plan plan;
+    struct error error;
+    if (!plan_make(&plan, &request, config, config->arena, &error))
+        return cli_fail(STATUS_USAGE, &error);
+
+    config->audit.copy_to_stdout = false; /* which is the command's */
+    config->audit.keys_home = config->state_dir;
+    config->state_dir = new_run_directory(config->state_dir, config->arena);
+    enum escort_result result = escort_run(config, &plan, ending, &error);
+    if (result == ESCORT_NOT_STARTED)
+        return cli_fail(STATUS_USAGE, &error);
+    if (!cli_has(call, &quiet_flag))
+        summary_say(arena_printf(config->arena, "%s/" AUDIT_DIRECTORY, config->state_dir));
+    return result == ESCORT_ENDED ? STATUS_DONE : cli_fail(STATUS_FAILED, &error);
+}
+
+static enum status run(const struct call *call)
+{
+    struct config_source source = {.path = cli_value(call, &config_flag),
+                                   .state_dir = cli_value(call, &state_dir_flag),
+                                   .without_tokens = true,
+                                   .is_for_jail = true,
+                                   .policy = cli_value(call, &policy_flag)};
+    source.allow = cli_values(call, &allow_flag, &source.allow_count);
+    if (source.policy != NULL && source.path == NULL)
+        return cli_misuse(call, "--policy needs the --config that has it");
+    struct error error;
+    struct config *config = config_load(&source, &error);
+    if (config == NULL)
+        return cli_fail(STATUS_USAGE, &error);
+    cli_say_warnings(config);
+    int ending = 0;
+    enum status status = run_jailed(call, config, &ending);
+    config_free(config);
+    return status == STATUS_DONE ? (enum status)jail_exit_alike(ending) : status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "Run a command in a jail whose only way out is the proxy",
+    .details = "It needs no root. The command can write to the working directory and a /tmp of\n"
+               "its own, gets few of your variables, and reaches only what is allowed. postern\n"
+               "exits as the command did.\n"
+               "\n"
+               "  postern run --allow preset:pypi -- pip download six\n",
+    .operands = OPERANDS("COMMAND..."),
+    .flags = FLAGS(&allow_flag, &config_flag, &policy_flag, &write_flag, &hide_flag, &env_flag,
+                   &state_dir_flag, &quiet_flag),
+    .run = run,
+};

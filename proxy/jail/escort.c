@@ -1,0 +1,98 @@
+/* The proxy runs on a thread of its own, which leaves this one to the jail and its signals. */
+#include "proxy/jail/escort.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "proxy/server/server.h"
+
+struct escort {
+    const struct config *config;
+    struct door_socket sockets[JAIL_SOCKET_COUNT];
+    struct server_guest guest;
+    sem_t settled; /* the server is ready, or never will be */
+    bool is_ready;
+    enum server_result result;
+    struct error error;
+};
+
+static void on_ready(void *owner)
+{
+    struct escort *escort = owner;
+    escort->is_ready = true;
+    sem_post(&escort->settled);
+}
+
+static void *serve(void *owner)
+{
+    struct escort *escort = owner;
+    escort->result = server_run(escort->config, &(struct server_options){.guest = &escort->guest},
+                                &escort->error);
+    sem_post(&escort->settled);
+    return NULL;
+}
+
+/* The CA is made only now, so that no process in the jail ever had a copy of its key. */
+static bool introduce(struct escort *escort, struct jail *jail, struct error *error)
+{
+    struct ca_options options = escort->config->ca;
+    options.cert = options.key = NULL;
+    escort->guest.ca = ca_new(&options, error);
+    if (escort->guest.ca == NULL)
+        return false;
+    struct buf pem = {0};
+    pem_append_certificate(&pem, sk_X509_value(ca_chain(escort->guest.ca), 0));
+    bool done = jail_connect(jail, buf_peek(&pem), escort->sockets, error);
+    buf_free(&pem);
+    return done;
+}
+
+static enum escort_result accompany(struct escort *escort, struct jail *jail, int *status,
+                                    struct error *error)
+{
+    pthread_t server;
+    if ((errno = pthread_create(&server, NULL, serve, escort)) != 0) {
+        fail(error, "cannot start a thread: %m");
+        return ESCORT_NOT_STARTED;
+    }
+    while (sem_wait(&escort->settled) != 0)
+        continue;
+    bool has_ended = escort->is_ready && jail_run(jail, status, error);
+    eventfd_write(escort->guest.stop_fd, 1);
+    pthread_join(server, NULL);
+    if (escort->result != SERVER_STOPPED)
+        *error = escort->error;
+    if (!has_ended)
+        return ESCORT_NOT_STARTED;
+    return escort->result == SERVER_STOPPED ? ESCORT_ENDED : ESCORT_FAILED;
+}
+
+enum escort_result escort_run(const struct config *config, const struct jail_plan *plan,
+                              int *status, struct error *error)
+{
+    struct jail *jail = jail_new(plan, error);
+    if (jail == NULL)
+        return ESCORT_NOT_STARTED;
+    struct escort escort = {.config = config};
+    escort.guest = (struct server_guest){.sockets = escort.sockets,
+                                         .socket_count = COUNT_OF(escort.sockets),
+                                         .stop_fd = eventfd(0, EFD_CLOEXEC),
+                                         .ready = on_ready,
+                                         .owner = &escort};
+    sem_init(&escort.settled, 0, 0);
+    enum escort_result result = ESCORT_NOT_STARTED;
+    if (escort.guest.stop_fd < 0) {
+        fail(error, "cannot prepare a jail: %m");
+    } else {
+        if (introduce(&escort, jail, error))
+            result = accompany(&escort, jail, status, error);
+        close(escort.guest.stop_fd);
+    }
+    sem_destroy(&escort.settled);
+    ca_free(escort.guest.ca);
+    jail_free(jail);
+    return result;
+}

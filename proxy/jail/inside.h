@@ -1,0 +1,37 @@
+/* inside.h: the jail's init, and the steps by which it builds the jail around itself. */
+#ifndef POSTERN_JAIL_INSIDE_H
+#define POSTERN_JAIL_INSIDE_H
+
+#include <signal.h>
+
+#include "proxy/jail/jail.h"
+
+struct init {
+    const struct jail_plan *plan;
+    int link;
+    uid_t uid;
+    gid_t gid;
+    bool has_own_group; /* of processes; or else it is in that of the process outside */
+    /* What the command would have inherited without a jail. */
+    sigset_t blocked;
+    struct sigaction on_child;
+};
+
+/* Starts in new namespaces, with every signal blocked. */
+_Noreturn void init_run(const struct init *init);
+
+/* Makes every IPv4 address the jail's own, and listens. */
+MUST_USE bool network_build(struct door_socket *sockets, struct error *error);
+
+/* The directories in which the jail starts with nothing, and may write. Ends in NULL. */
+extern const char *const tree_scratch[];
+/* Mounts what the plan describes, and enters its directory. */
+MUST_USE bool tree_build(const struct jail_plan *plan, const char *ca_pem, struct error *error);
+
+/* Gives up every capability, for good. */
+MUST_USE bool confine_privileges(struct error *error);
+/* These two say what protection the kernel lacks, and fail only if what it has goes wrong. */
+MUST_USE bool confine_system_calls(struct error *error);
+MUST_USE bool confine_access(const struct jail_plan *plan, struct error *error);
+
+#endif

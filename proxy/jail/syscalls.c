@@ -1,0 +1,95 @@
+/* What namespaces leave open and the kernel can be told to refuse: capabilities, and some calls. */
+#include <errno.h>
+#include <linux/capability.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "proxy/jail/inside.h"
+
+bool confine_privileges(struct error *error)
+{
+    /* With an empty bounding set, not even root regains a capability by exec. */
+    unsigned long capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability, 0UL, 0UL, 0UL) == 0)
+        capability++;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    return (errno == EINVAL && syscall(SYS_capset, &header, none) == 0 &&
+            prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) == 0) ||
+           fail(error, "cannot drop the jail's privileges: %m");
+}
+
+/* As on a kernel built without them, which programs are ready for. */
+static int remove_calls(scmp_filter_ctx filter)
+{
+    static const int calls[] = {
+        /* A ring makes sockets that this filter never sees. */
+        SCMP_SYS(io_uring_setup),
+        SCMP_SYS(io_uring_enter),
+        SCMP_SYS(io_uring_register),
+        /* Keyrings belong to no namespace, and a request for a key can start a lookup outside. */
+        SCMP_SYS(add_key),
+        SCMP_SYS(keyctl),
+        SCMP_SYS(request_key),
+        /* These show the machine, or are much used in attacks on its kernel. */
+        SCMP_SYS(bpf),
+        SCMP_SYS(perf_event_open),
+        SCMP_SYS(syslog),
+        SCMP_SYS(userfaultfd),
+    };
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < COUNT_OF(calls); i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), calls[i], 0);
+    return result;
+}
+
+/* Other families, such as AF_VSOCK, take no notice of network namespaces. */
+static int limit_families(scmp_filter_ctx filter, int call)
+{
+    const uint32_t refusal = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+    int result = seccomp_rule_add(filter, refusal, call, 1, SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0));
+    for (unsigned family = 0; result == 0 && family < AF_NETLINK; family++)
+        if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
+            result = seccomp_rule_add(filter, refusal, call, 1, SCMP_A0(SCMP_CMP_EQ, family, 0));
+    return result;
+}
+
+/* The terminal is shared with the shell outside, which would run what was typed into it. */
+static int guard_terminal(scmp_filter_ctx filter)
+{
+    static const uint32_t requests[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
+    int result = 0;
+    /* The kernel reads only the low half of a request. */
+    for (size_t i = 0; result == 0 && i < COUNT_OF(requests); i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), 1,
+                                  SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, requests[i]));
+    return result;
+}
+
+static bool succeeds(int result)
+{
+    errno = -result;
+    return result == 0;
+}
+
+bool confine_system_calls(struct error *error)
+{
+    if (prctl(PR_GET_SECCOMP, 0UL, 0UL, 0UL, 0UL) < 0) {
+        say("warning: this kernel has no seccomp, so the jail can type into the terminal, and use "
+            "io_uring, keyrings and AF_VSOCK");
+        return true;
+    }
+    scmp_filter_ctx filter = mem_must(seccomp_init(SCMP_ACT_ALLOW));
+    /* Another architecture's calls have other numbers, and would pass unseen. */
+    bool done =
+        (succeeds(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)) &&
+         succeeds(remove_calls(filter)) && succeeds(limit_families(filter, SCMP_SYS(socket))) &&
+         succeeds(limit_families(filter, SCMP_SYS(socketpair))) &&
+         succeeds(guard_terminal(filter)) && succeeds(seccomp_load(filter))) ||
+        fail(error, "cannot filter the jail's system calls: %m");
+    seccomp_release(filter);
+    return done;
+}
