@@ -13,7 +13,7 @@ static enum status run(const struct call *call)
 static const struct command *const commands[] = {
     &init_command,    &serve_command, &check_command, &explain_command,
     &presets_command, &env_command,   &ca_command,    &audit_command,
-    &run_command,     &probe_command, NULL,
+    &run_command,  &firewall_command,    &probe_command, NULL,
 };
 
 const struct command postern_command = {

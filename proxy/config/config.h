@@ -62,6 +62,26 @@ struct parent_proxy {
     struct span credentials; /* the value of Proxy-Authorization; may be empty */
 };
 
+/* A bridge's port, and the only source addresses that it may use. */
+struct sandbox_port {
+    const char *name;
+    struct ips addresses;
+};
+
+/* The network that the firewall closes. It has both interfaces and subnets, or neither. */
+struct sandbox_config {
+    const char *const *interfaces;
+    size_t interface_count;
+    const struct cidr *subnets;
+    size_t subnet_count;
+    const struct sandbox_port *ports;
+    size_t port_count;
+    int64_t log_group; /* where the firewall reports to `serve` */
+};
+
+/* Linux allows more names, but these go into nftables' language, which has no escapes. */
+bool is_plain_interface_name(struct span name);
+
 #define WORKERS_MAX 64
 
 struct preset;
@@ -75,6 +95,7 @@ struct config {
         const char *proxy;   /* HOST:PORT, or NULL */
         const char *ca_path; /* or NULL */
     } advertise;
+    struct sandbox_config sandbox;
     struct ca_options ca;
     struct {
         const char *ca_file;              /* or NULL */

@@ -114,6 +114,10 @@ MUST_USE bool expand_presets(struct reader *reader, struct items written, struct
 
 extern const struct kind policy_kind; /* struct policy, compiled, under its name */
 
+/* sandbox.c */
+
+extern const struct kind sandbox_kind; /* struct sandbox_config */
+
 /* sessions.c */
 
 extern const struct kind session_kind; /* struct session_config, under its name */

@@ -237,7 +237,7 @@ const struct key settings_keys[] = {
          NAMES_MAX)},
     {MAP("policies", policy_kind, struct config, policies, policy_count, ENTRIES_MAX)},
     {MAP("sessions", session_kind, struct config, sessions, session_count, ENTRIES_MAX)},
-    {LACKING("sandbox")},
+    {KEY("sandbox", sandbox_kind, struct config, sandbox), .is_optional = true},
     {LACKING("cluster")},
     {LACKING("alerts")},
     {LACKING("secrets")},

@@ -9,6 +9,7 @@
 #include "lib/file.h"
 #include "lib/jw.h"
 #include "proxy/server/crew.h"
+#include "proxy/server/packets.h"
 #include "proxy/server/process.h"
 
 #define HOSTS_FILE "/etc/hosts"
@@ -171,6 +172,8 @@ static void say_ready(const struct server *s)
 static void serve(struct server *s)
 {
     record_start(s);
+    struct packets *packets = s->guest == NULL ? packets_open(&s->config->sandbox) : NULL;
+    packets_start(packets, s->loop, s->audit, s->setup.directory);
     crew_listen(s->crew, &s->doors);
     if (s->guest != NULL)
         event_assign(&s->on_signal, loop_base(s->loop), s->guest->stop_fd, EV_READ, on_dismissal,
@@ -186,6 +189,7 @@ static void serve(struct server *s)
         s->guest->ready(s->guest->owner);
     crew_finish(s->crew);
     event_del(&s->on_signal);
+    packets_close(packets);
     record_stop(s);
 }
 
