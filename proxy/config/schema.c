@@ -117,6 +117,14 @@ struct items items_of(const struct node *node)
     return (struct items){node, node->type == NODE_EMPTY ? 0 : 1};
 }
 
+void note_secret_file(struct reader *reader, const char *path)
+{
+    struct config *config = reader->config;
+    config->secret_files = arena_grow(reader->arena, (void *)config->secret_files,
+                                      config->secret_file_count, sizeof path);
+    config->secret_files[config->secret_file_count++] = path;
+}
+
 static bool refuse_repeat(struct reader *reader, const struct node *item, const struct node *first)
 {
     return refuse(reader, item->key_line,

@@ -101,6 +101,9 @@ struct items {
 /* Those of a list, or the one that stands alone, or none. */
 struct items items_of(const struct node *node);
 
+/* Adds to the configuration's secret_files. It borrows `path`. */
+void note_secret_file(struct reader *reader, const char *path);
+
 /* These set the error to "FILE:LINE: SENTENCE", and return false. */
 bool refuse(struct reader *reader, unsigned line, const char *format, ...) PRINTF_LIKE(3);
 /* The sentence follows the key and the quoted value: never use it for a token. */

@@ -69,6 +69,7 @@ static READER(token_file)
     *(const char **)value = "";
     if (!path_kind.read(reader, node, key, (void *)&path))
         return false;
+    note_secret_file(reader, path);
     if (reader->without_tokens)
         return true;
     struct buf bytes = {0};

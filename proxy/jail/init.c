@@ -64,7 +64,7 @@ static bool hand_out_sockets(int link, struct error *error)
     if (!network_build(sockets, error))
         return false;
     for (size_t i = 0; i < COUNT_OF(sockets); i++) {
-        link_send(link, (struct link_message){LINK_SOCKET, (int)sockets[i].door, ""},
+        link_send(link, (struct link_message){.kind = LINK_SOCKET, .number = (int)sockets[i].door},
                   sockets[i].fd);
         close(sockets[i].fd);
     }
@@ -111,7 +111,8 @@ static bool came_to_group(int number)
     return sigtimedwait(&only, &info, &(struct timespec){0}) == number && info.si_pid == 0;
 }
 
-/* The command gets each signal once, as it would with no jail. */
+/* The command gets each signal once, as it would with no jail. SIGCONT may come twice: the
+ * process outside relies on it to end every stop that it has been told of. */
 static void pass_on(const struct init *init, pid_t command, int number)
 {
     if (init->has_own_group) {
@@ -121,12 +122,12 @@ static void pass_on(const struct init *init, pid_t command, int number)
         /* Ours is group 1, and -1 would mean every process. */
         pid_t job = group == getpgrp() ? 0 : -group;
         kill(is_for_job ? job : command, number);
-    } else if (!came_to_group(number) || getpgid(command) != getpgrp()) {
+    } else if (number == SIGCONT || !came_to_group(number) || getpgid(command) != getpgrp()) {
         kill(command, number);
     }
 }
 
-static void reap(int link, int children, pid_t command)
+static void reap(int link, int children, pid_t command, unsigned epoch)
 {
     struct signalfd_siginfo info;
     if (read(children, &info, sizeof info) < 0)
@@ -135,7 +136,8 @@ static void reap(int link, int children, pid_t command)
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
         if (child != command)
             continue;
-        link_send(link, (struct link_message){LINK_STATUS, status, ""}, -1);
+        link_send(link,
+                  (struct link_message){.kind = LINK_STATUS, .number = status, .epoch = epoch}, -1);
         if (!WIFSTOPPED(status))
             _exit(EXIT_SUCCESS);
     }
@@ -166,13 +168,16 @@ static void attend(const struct init *init, struct error *error)
     }
     if (command == 0)
         become_command(init);
-    for (;;) {
+    for (unsigned epoch = 0;;) {
         struct pollfd watches[] = {{init->link, POLLIN, 0}, {children, POLLIN, 0}};
         poll(watches, COUNT_OF(watches), -1);
-        if (watches[0].revents != 0)
-            pass_on(init, command, next_message(init->link).number);
+        if (watches[0].revents != 0) {
+            struct link_message message = next_message(init->link);
+            epoch = message.epoch;
+            pass_on(init, command, message.number);
+        }
         if (watches[1].revents != 0)
-            reap(init->link, children, command);
+            reap(init->link, children, command, epoch);
     }
 }
 

@@ -25,6 +25,7 @@
 struct jail {
     pid_t init; /* -1 before it starts, and once it is reaped */
     int link, signals;
+    unsigned epoch; /* as in a link_message */
     bool has_own_group;
     int terminal; /* the standard descriptor on which we were in the foreground, or -1 */
 };
@@ -168,9 +169,13 @@ static void reclaim_terminal(const struct jail *jail)
 
 static void pass_on(struct jail *jail, int number)
 {
-    if (number == SIGCONT)
+    if (number == SIGCONT) {
         lend_terminal(jail);
-    link_send(jail->link, (struct link_message){LINK_SIGNAL, number, ""}, -1);
+        jail->epoch++;
+    }
+    link_send(jail->link,
+              (struct link_message){.kind = LINK_SIGNAL, .number = number, .epoch = jail->epoch},
+              -1);
 }
 
 /* Has the signal do to this process what it does by default. */
@@ -205,7 +210,7 @@ static bool attend(struct jail *jail, int *status, struct error *error)
         struct pollfd watches[] = {{jail->link, POLLIN, 0}, {jail->signals, POLLIN, 0}};
         poll(watches, COUNT_OF(watches), -1);
         struct signalfd_siginfo info;
-        if (read(jail->signals, &info, sizeof info) == sizeof info)
+        while (read(jail->signals, &info, sizeof info) == sizeof info)
             pass_on(jail, (int)info.ssi_signo);
         if (watches[0].revents == 0)
             continue;
@@ -215,7 +220,8 @@ static bool attend(struct jail *jail, int *status, struct error *error)
         *status = message.number;
         if (!WIFSTOPPED(*status))
             return true;
-        stop_alike(jail, WSTOPSIG(*status));
+        if (message.epoch == jail->epoch)
+            stop_alike(jail, WSTOPSIG(*status));
     }
 }
 

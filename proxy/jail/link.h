@@ -17,6 +17,7 @@ enum link_kind {
 struct link_message {
     enum link_kind kind;
     int number;
+    unsigned epoch; /* how many SIGCONTs the sender has passed on; an older stop is over */
     char text[2048];
 };
 

@@ -115,6 +115,8 @@ static bool plan_paths(struct planner *p, struct jail_plan *plan,
     add_path(p, p->state_dir, true);
     hide_file(p, request->config_file);
     hide_file(p, config->ca.key);
+    for (size_t i = 0; i < config->secret_file_count; i++)
+        hide_file(p, config->secret_files[i]);
     qsort(p->paths, p->path_count, sizeof *p->paths, compare_paths);
     plan->paths = p->paths;
     plan->path_count = p->path_count;

@@ -116,7 +116,6 @@ static bool take_clones(struct tree *t)
         return fail(t->error, "cannot make the jail's mounts private: %m");
     if (!restrict_mount(AT_FDCWD, "/", 0, MOUNT_ATTR_NOSUID))
         return fail(t->error, "cannot restrict the jail's mounts, which takes Linux 5.12: %m");
-    t->writable = arena_alloc(t->arena, t->plan->path_count + 1, sizeof *t->writable);
     for (size_t i = 0; i < t->plan->path_count; i++) {
         const struct jail_path *each = &t->plan->paths[i];
         t->writable[i] = each->is_hidden ? -1 : clone_of(each->path, INERT);
@@ -234,6 +233,7 @@ static bool follow_plan(struct tree *t)
 bool tree_build(const struct jail_plan *plan, const char *ca_pem, struct error *error)
 {
     struct tree t = {.plan = plan, .arena = arena_new(), .error = error};
+    t.writable = arena_alloc(t.arena, plan->path_count + 1, sizeof *t.writable);
     bool done = take_clones(&t) && cover_machine(&t) && write_own_files(&t, ca_pem) &&
                 follow_plan(&t) && overlay_if_possible(&t, OWN_RESOLV_CONF, t.resolv_conf) &&
                 overlay_if_possible(&t, JAIL_BUNDLE, roots_system_file()) &&

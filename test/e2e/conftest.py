@@ -2,6 +2,7 @@
 
 import os
 import resource
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ pytest.register_assert_rewrite("kit")
 
 from kit import network  # noqa: E402
 from kit.invariants import check_log  # noqa: E402
+from kit.jail import Jail  # noqa: E402
 from kit.origin import Origin  # noqa: E402
 from kit.pki import Authority  # noqa: E402
 from kit.proxy import Proxy  # noqa: E402
@@ -63,6 +65,15 @@ def proxy(tmp_path: Path, origin: Origin, resolver: Resolver) -> Iterator[Proxy]
         proxy.stop()
     if proxy.has_served:
         check_log(proxy, origin.requests)
+
+
+@pytest.fixture
+def jail(origin: Origin, resolver: Resolver) -> Iterator[Jail]:
+    """`postern run`, configured with one policy that allows HOST."""
+    jail = Jail(Path(os.environ["POSTERN"]), origin.ca.cert_path)
+    yield jail
+    jail.check(origin)
+    subprocess.run(["umount", "--lazy", jail.binary.parent, "/run"], check=True)
 
 
 @pytest.fixture(params=["http", "https"])
