@@ -1,5 +1,8 @@
 #include "lib/jw.h"
 
+#include <stdio.h>
+#include <time.h>
+
 #include <endian.h>
 
 #include "lib/encoding.h"
@@ -186,6 +189,17 @@ void jw_number(struct buf *out, const char *key, int64_t number)
 {
     begin_value(out, key);
     buf_append_number(out, number);
+}
+
+void jw_time(struct buf *out, const char *key, int64_t time)
+{
+    const int64_t in_a_second = 1000000;
+    time_t seconds = time / in_a_second;
+    struct tm calendar;
+    char text[64];
+    size_t size = strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &calendar));
+    snprintf(text + size, sizeof text - size, ".%06dZ", (int)(time % in_a_second));
+    jw_string(out, key, text);
 }
 
 void jw_bool(struct buf *out, const char *key, bool value)

@@ -24,6 +24,8 @@ void jw_bytes(struct buf *out, const char *key, struct span bytes);
 void jw_base64(struct buf *out, const char *key, struct span bytes);
 void jw_hex(struct buf *out, const char *key, struct span bytes);
 void jw_number(struct buf *out, const char *key, int64_t number);
+/* Microseconds since 1970, as RFC 3339 in UTC. */
+void jw_time(struct buf *out, const char *key, int64_t time);
 void jw_bool(struct buf *out, const char *key, bool value);
 void jw_null(struct buf *out, const char *key);
 /* A value that is JSON already. */

@@ -7,16 +7,14 @@
 
 struct audit_account {
     atomic_size_t references;
-    _Atomic int64_t left; /* below 0 if overdrawn */
-    bool is_limited;      /* if not, workers need not contend for `left` */
+    _Atomic int64_t budget, spent;
     struct buf fields;
 };
 
 struct audit_account *audit_account_new(const char *session, const char *session_id, int64_t budget)
 {
     struct audit_account *account = mem_alloc(sizeof *account);
-    *account =
-        (struct audit_account){.references = 1, .left = budget, .is_limited = budget < UNLIMITED};
+    *account = (struct audit_account){.references = 1, .budget = budget};
     jw_string(&account->fields, "session", session);
     jw_string(&account->fields, "session_id", session_id);
     return account;
@@ -32,13 +30,28 @@ void audit_account_release(struct audit_account *account)
 
 int64_t audit_account_left(const struct audit_account *account)
 {
-    int64_t left = account->left;
+    int64_t left = account->budget - account->spent;
     return MAX(left, 0);
+}
+
+int64_t audit_account_spent(const struct audit_account *account)
+{
+    return account->spent;
+}
+
+void audit_account_set_spent(struct audit_account *account, int64_t spent)
+{
+    account->spent = spent;
+}
+
+void audit_account_set_budget(struct audit_account *account, int64_t budget)
+{
+    account->budget = budget;
 }
 
 bool audit_account_is_exhausted(const struct audit_account *account)
 {
-    return account->left < -AUDIT_OVERDRAFT;
+    return account->spent - account->budget > AUDIT_OVERDRAFT;
 }
 
 struct span account_fields(const struct audit_account *account)
@@ -48,21 +61,22 @@ struct span account_fields(const struct audit_account *account)
 
 void account_charge(struct audit_account *account, int64_t amount)
 {
-    if (account != NULL && account->is_limited)
-        account->left -= amount;
+    if (account != NULL)
+        account->spent += amount;
 }
 
 int64_t account_take(struct audit_account *account, int64_t least, int64_t most)
 {
-    if (account == NULL || !account->is_limited)
+    if (account == NULL)
         return most;
-    int64_t left = account->left;
+    int64_t budget = account->budget;
+    int64_t spent = account->spent;
     int64_t amount;
     do {
-        amount = MIN(left, most);
+        amount = MIN(budget - spent, most);
         if (amount <= 0 || amount < least)
             return 0;
-    } while (!atomic_compare_exchange_weak(&account->left, &left, left - amount));
+    } while (!atomic_compare_exchange_weak(&account->spent, &spent, spent + amount));
     return amount;
 }
 

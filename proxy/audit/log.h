@@ -38,10 +38,17 @@ void audit_port_close(struct audit_port *port);
 /* False from when a write fails, or has been waited on for `options->timeout`, until one works. */
 bool audit_is_available(const struct audit_port *port);
 
-/* A record that nothing waits for. Add fields to the result with lib/jw.h, then end it, with no
- * other call on the port between. */
+/* Embed it to hear that a record is written. */
+struct receipt {
+    void (*written)(struct receipt *receipt);
+    int64_t size; /* of the record, roughly */
+};
+
+/* Begins a record that belongs to no exchange. Add fields to the result with lib/jw.h, then end it,
+ * with no other call on the port between. */
 struct buf *audit_event_begin(struct audit_port *port, const char *event);
 void audit_event_end(struct audit_port *port);
+void audit_event_end_awaited(struct audit_port *port, struct receipt *receipt);
 /* Ends it at the cost of a session's budget. `account` may be NULL. */
 void audit_event_end_for(struct audit_port *port, struct audit_account *account);
 /* Ends it with `policy_hash`, and with `policy` unless the current file has that policy already. */

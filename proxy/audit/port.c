@@ -246,6 +246,11 @@ void audit_event_end(struct audit_port *port)
     port_end_record(port, (struct entry){0}, NULL, false);
 }
 
+void audit_event_end_awaited(struct audit_port *port, struct receipt *receipt)
+{
+    port_end_record(port, (struct entry){0}, receipt, true);
+}
+
 void audit_event_end_for(struct audit_port *port, struct audit_account *account)
 {
     size_t size = buf_len(&port->gathering->batch.text) - port->record_start;

@@ -11,12 +11,6 @@
 #define AUDIT_ID_SIZE 12 /* random bytes */
 #define PORT_SPARES_MAX 8
 
-/* Embed it to hear that a record is written. */
-struct receipt {
-    void (*written)(struct receipt *receipt);
-    int64_t size; /* of the record, roughly */
-};
-
 /* Embed it to be asked, ten times a second, while the log is unavailable. */
 struct outage_watcher {
     struct list link;

@@ -87,7 +87,9 @@ void record_request(struct buf *out, struct redactor *redactor,
                     const struct request_record *request)
 {
     const char *host = request->url != NULL ? request->url->host.name : NULL;
-    jw_string(out, "decision", request->denied ? "deny" : "allow");
+    const char *unless_denied = request->asks ? "ask" : "allow";
+    jw_string(out, "decision", request->denied ? "deny" : unless_denied);
+    optional_string(out, "approval", request->approval);
     if (request->unenforced)
         jw_bool(out, "enforced", false);
     optional_string(out, "mode", request->mode);

@@ -22,6 +22,9 @@ struct audit_account *audit_account_new(const char *session, const char *session
 void audit_account_release(struct audit_account *account);
 /* What is left of the budget, which records and stored bodies spend. */
 int64_t audit_account_left(const struct audit_account *account);
+int64_t audit_account_spent(const struct audit_account *account);
+void audit_account_set_spent(struct audit_account *account, int64_t spent);
+void audit_account_set_budget(struct audit_account *account, int64_t budget);
 /* Records are still written once the budget is spent, and may overdraw it by this much. */
 #define AUDIT_OVERDRAFT MIB
 bool audit_account_is_exhausted(const struct audit_account *account);
@@ -38,6 +41,8 @@ struct request_record {
     const struct http_fields *added;
     const char *mode; /* of a CONNECT that is accepted; else NULL */
     bool denied;
+    bool asks;            /* it waits for an operator, or its requests will */
+    const char *approval; /* the id of its question; may be NULL */
     bool unenforced;
     enum reason reason;
     const char *detail; /* more on the reason, for a person; may be NULL */

@@ -28,6 +28,7 @@ enum tokens {
     WITH_TOKENS,
 };
 
+struct config_source cli_config_source(const struct call *call, enum tokens tokens);
 /* The configuration that --config, --state-dir, --allow and --listen describe, as far as the
  * command has them; with none, the defaults. This is also how a command finds the state directory.
  * On failure it says why and returns NULL, for which the status is STATUS_USAGE. */

@@ -41,7 +41,7 @@ static struct verdict judge(const struct policy *policy, const struct question *
     if (url->scheme != SCHEME_HTTP) {
         struct url target = {.host = url->host, .port = url->port};
         struct verdict tunnel = policy_judge_connect(policy, &target);
-        bool is_unread = tunnel.allowed && tunnel.rule != NULL && tunnel.rule->mode != MODE_INSPECT;
+        bool is_unread = (tunnel.allowed || tunnel.asks) && tunnel.rule != NULL && tunnel.rule->mode != MODE_INSPECT;
         if (is_unread || is_connect(question))
             return tunnel;
     }
@@ -77,9 +77,9 @@ static struct answer decide(const struct config *config, const struct policy *po
 
     struct verdict verdict = judge(policy, question, &url);
     const struct ip *address = url.host.is_ip ? &url.host.ip : question->address;
-    if (verdict.allowed && address != NULL &&
+    if ((verdict.allowed || verdict.asks) && address != NULL &&
         !may_reach(config, verdict.rule, (struct endpoint){*address, url.port})) {
-        verdict.allowed = false;
+        verdict.allowed = verdict.asks = false;
         verdict.reason = REASON_ADDRESS_NOT_ALLOWED;
     }
     return (struct answer){.verdict = verdict, .address_was_judged = address != NULL};
@@ -98,7 +98,7 @@ static void append_json(struct buf *out, const char *session, const struct answe
     const struct verdict *verdict = &answer->verdict;
     bool has_reason = verdict->reason != REASON_NONE;
     jw_object(out, NULL);
-    jw_string(out, "decision", verdict->allowed ? "allow" : "deny");
+    jw_string(out, "decision", verdict_name(verdict));
     write_nullable(out, "reason", has_reason ? reason_info(verdict->reason)->name : NULL);
     write_nullable(out, "rule", verdict->rule != NULL ? verdict->rule->name : NULL);
     jw_string(out, "session", session);
@@ -124,7 +124,7 @@ static void append_text(struct buf *out, const char *session, const struct answe
     const struct verdict *verdict = &answer->verdict;
     const struct reason_info *reason =
         verdict->reason != REASON_NONE ? reason_info(verdict->reason) : NULL;
-    buf_append(out, verdict->allowed ? SPAN("allow") : SPAN("deny"));
+    buf_append(out, span_of(verdict_name(verdict)));
     if (reason != NULL)
         buf_printf(out, ": %s%s", reason->name, verdict->allowed ? ", not enforced" : "");
     append_row(out, "session", session);

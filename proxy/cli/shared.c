@@ -17,13 +17,19 @@ const struct flag session_flag = {
     .name = "session", .value = "NAME", .help = "The session, if there is more than one"};
 const struct flag json_flag = {.name = "json", .help = "Print JSON"};
 
-struct config *cli_load_config(const struct call *call, enum tokens tokens)
+struct config_source cli_config_source(const struct call *call, enum tokens tokens)
 {
     struct config_source source = {.path = cli_value(call, &config_flag),
                                    .state_dir = cli_value(call, &state_dir_flag),
                                    .listen = cli_value(call, &listen_flag),
                                    .without_tokens = tokens == WITHOUT_TOKENS};
     source.allow = cli_values(call, &allow_flag, &source.allow_count);
+    return source;
+}
+
+struct config *cli_load_config(const struct call *call, enum tokens tokens)
+{
+    struct config_source source = cli_config_source(call, tokens);
     struct error error;
     struct config *config = config_load(&source, &error);
     if (config == NULL)

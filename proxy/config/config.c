@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/file.h"
+#include "lib/jw.h"
 #include "proxy/config/kinds.h"
 #include "proxy/config/presets.h"
 #include "proxy/config/settings.h"
@@ -274,6 +275,7 @@ struct config *config_load(const struct config_source *source, struct error *err
     struct arena *arena = arena_new();
     struct config *config = arena_alloc(arena, 1, sizeof *config);
     *config = default_settings();
+    config->holders = 1;
     config->arena = arena;
 
     struct reader reader = {
@@ -295,9 +297,16 @@ struct config *config_load(const struct config_source *source, struct error *err
     return config;
 }
 
-void config_free(struct config *config)
+const struct config *config_hold(const struct config *config)
 {
-    if (config == NULL)
+    ((struct config *)config)->holders++;
+    return config;
+}
+
+void config_free(const struct config *held)
+{
+    struct config *config = (struct config *)held;
+    if (config == NULL || --config->holders > 0)
         return;
     for (size_t i = 0; i < config->policy_count; i++)
         policy_release(&config->policies[i]);
@@ -328,4 +337,16 @@ const struct session_config *config_session(const struct config *config, const c
 void config_describe(const struct config *config, struct buf *out)
 {
     write_keys(out, settings_keys, config);
+}
+
+void config_describe_settings(const struct config *config, struct buf *out)
+{
+    jw_object(out, NULL);
+    for (const struct key *key = settings_keys; key->name != NULL; key++) {
+        if (key->kind != NULL && !key->is_reloaded) {
+            jw_key(out, span_of(key->name));
+            write_key(out, key, config);
+        }
+    }
+    jw_object_end(out);
 }

@@ -38,7 +38,7 @@ struct session_config {
 };
 
 struct timeouts {
-    usec head, connect, idle, keepalive, pool, drain;
+    usec head, connect, idle, keepalive, pool, drain, approval;
 };
 
 /* The kinds of listener. */
@@ -87,6 +87,7 @@ bool is_plain_interface_name(struct span name);
 struct preset;
 
 struct config {
+    _Atomic size_t holders;
     struct arena *arena; /* holds all that follows */
     const char *state_dir;
     int workers; /* 0 for one on each core */
@@ -150,7 +151,9 @@ struct config_source {
 
 /* On failure the error starts with FILE:LINE, and gives the cause and the likely fix. */
 struct config *config_load(const struct config_source *source, struct error *error);
-void config_free(struct config *config);
+const struct config *config_hold(const struct config *config);
+/* Frees it if nobody else holds it. */
+void config_free(const struct config *held);
 
 /* The listeners of every kind, in one array that the caller frees. */
 struct endpoint *config_listeners(const struct config *config, size_t *count);
@@ -158,5 +161,9 @@ struct endpoint *config_listeners(const struct config *config, size_t *count);
 const struct session_config *config_session(const struct config *config, const char *name);
 /* Appends the effective configuration as JSON, without secrets. */
 void config_describe(const struct config *config, struct buf *out);
+/* The same, of only the parts that a reload cannot change. */
+void config_describe_settings(const struct config *config, struct buf *out);
+/* The value of a label, or NULL. */
+const char *session_label(const struct session_config *session, struct span name);
 
 #endif

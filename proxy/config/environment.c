@@ -2,6 +2,14 @@
 
 #include "lib/encoding.h"
 
+struct endpoint environment_reachable(struct endpoint listener)
+{
+    static const struct ip v4 = {{[10] = 0xff, 0xff, 127, 0, 0, 1}}, v6 = {{[15] = 1}};
+    if (ip_is_unspecified(listener.ip))
+        listener.ip = ip_is_v4(listener.ip) ? v4 : v6;
+    return listener;
+}
+
 const char *environment_address(const struct config *config, struct arena *arena)
 {
     if (config->advertise.proxy != NULL)
@@ -9,10 +17,7 @@ const char *environment_address(const struct config *config, struct arena *arena
     if (config->listen[DOOR_PROXY].count == 0 || config->listen[DOOR_PROXY].items[0].port == 0)
         return NULL;
     struct endpoint listener = config->listen[DOOR_PROXY].items[0];
-    if (ip_is_unspecified(listener.ip))
-        return arena_printf(arena, "%s:%u", ip_is_v4(listener.ip) ? "127.0.0.1" : "[::1]",
-                            listener.port);
-    return arena_printf(arena, "%s", endpoint_text(listener).text);
+    return arena_printf(arena, "%s", endpoint_text(environment_reachable(listener)).text);
 }
 
 const char *environment_proxy_url(const char *address, const char *session, const char *token,

@@ -14,6 +14,8 @@ struct environment {
     size_t count;
 };
 
+/* Where a client on this machine finds a listener: on loopback, if that is on every address. */
+struct endpoint environment_reachable(struct endpoint listener);
 /* HOST:PORT for a sandbox: `advertise.proxy`, or else the first listener, on loopback if it is on
  * every address. NULL if the kernel picks the port. */
 const char *environment_address(const struct config *config, struct arena *arena);

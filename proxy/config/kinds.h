@@ -87,9 +87,10 @@ extern const struct kind host_pattern_kind; /* const char *, as in a rule */
 
 #define RULES_MAX 1000000
 
-extern const struct kind pattern_kind;                    /* struct path_pattern */
-extern const struct kind allow_rule_kind, deny_rule_kind; /* struct rule, of the reader's policy */
-extern const struct kind site_rule_kind;                  /* struct rule, of a preset */
+extern const struct kind pattern_kind; /* struct path_pattern */
+extern const struct kind allow_rule_kind, ask_rule_kind,
+    deny_rule_kind;                      /* struct rule, of the reader's policy */
+extern const struct kind site_rule_kind; /* struct rule, of a preset */
 extern const struct kind exception_kind; /* struct rule, with nothing but conditions */
 
 /* Sets the defaults of a rule of the reader's policy, and then any keys that `node` has. The host
@@ -118,9 +119,22 @@ extern const struct kind policy_kind; /* struct policy, compiled, under its name
 
 extern const struct kind sandbox_kind; /* struct sandbox_config */
 
+/* Reads and compiles a policy that has its name already. */
+MUST_USE bool read_policy_keys(struct reader *reader, const struct node *node,
+                               struct policy *policy);
+
+/* tripwires.c */
+
+extern const struct kind tripwire_kind; /* struct tripwire */
+
 /* sessions.c */
 
-extern const struct kind session_kind; /* struct session_config, under its name */
+#define SOURCES_MAX 1024
+#define LABELS_MAX 64
+
+extern const struct kind policy_name_kind; /* const struct policy *, of the configuration */
+extern const struct kind label_kind;       /* struct label */
+extern const struct kind session_kind;     /* struct session_config, under its name */
 
 /* Makes a session, which lives as long as the configuration, known by its name and sources. */
 MUST_USE bool register_session(struct reader *reader, unsigned line,

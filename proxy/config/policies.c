@@ -2,6 +2,8 @@
 #include "lib/jw.h"
 #include "proxy/config/kinds.h"
 
+#define TRIPWIRES_MAX 64
+
 static const char *const refuse_words[] = {"connect", "inside", NULL};
 
 static READER(refuse)
@@ -39,17 +41,20 @@ static const struct key keys[] = {
     {KEY("headers", header_rules_kind, struct policy, headers), .is_optional = true},
     {LIST("allow", allow_rule_kind, struct policy, allow.items, allow.count, RULES_MAX)},
     {LIST("deny", deny_rule_kind, struct policy, deny.items, deny.count, RULES_MAX)},
-    {LACKING("ask")},
+    {LIST("ask", ask_rule_kind, struct policy, ask.items, ask.count, RULES_MAX)},
     {LACKING("payload")},
-    {LACKING("tripwires")},
+    {LIST("tripwires", tripwire_kind, struct policy, tripwires, tripwire_count, TRIPWIRES_MAX)},
+    {KEY("internal", bool_kind, struct policy, has_desk)},
     {0},
 };
 
-static struct policy default_policy(enum audit_bodies bodies)
+static struct policy default_policy(const char *name, enum audit_bodies bodies)
 {
     return (struct policy){
+        .name = name,
         .enforce = true,
         .refuse_inside = true,
+        .has_desk = true,
         .bodies = bodies,
         .limits.rate = rate_of(200, SECOND),
         .limits.wait = 4 * SECOND,
@@ -63,6 +68,9 @@ static struct policy default_policy(enum audit_bodies bodies)
 static bool check_enforceable(struct reader *reader, const struct policy *policy)
 {
     struct conflict conflict = policy_find_conflict(policy);
+    if (conflict.allow == NULL)
+        conflict =
+            policy_find_conflict(&(struct policy){.allow = policy->ask, .deny = policy->deny});
     if (conflict.allow == NULL)
         return true;
     return refuse(
@@ -82,14 +90,18 @@ static struct span describe(const struct policy *policy, struct arena *arena)
     return description;
 }
 
-static READER(policy)
+static bool expand(struct reader *reader, const struct node *list, struct rule_list *rules)
 {
-    struct policy *policy = reader->policy = value;
-    *policy = default_policy(reader->config->audit.bodies);
-    if (!read_name(reader, node, &policy->name) || !read_keys(reader, node, keys, policy))
-        return false;
-    const struct node *allow = find_key(node, "allow");
-    if (allow != NULL && !expand_presets(reader, items_of(allow), &policy->allow))
+    return list == NULL || expand_presets(reader, items_of(list), rules);
+}
+
+bool read_policy_keys(struct reader *reader, const struct node *node, struct policy *policy)
+{
+    reader->policy = policy;
+    *policy = default_policy(policy->name, reader->config->audit.bodies);
+    if (!read_keys(reader, node, keys, policy) ||
+        !expand(reader, find_key(node, "allow"), &policy->allow) ||
+        !expand(reader, find_key(node, "ask"), &policy->ask))
         return false;
     struct rate *rate = &policy->limits.rate;
     if (rate->count == UNLIMITED || rate->burst == UNLIMITED)
@@ -101,8 +113,16 @@ static READER(policy)
                 policy->name);
     policy_compile(policy, reader->arena);
     policy->description = describe(policy, reader->arena);
-    table_put(&reader->config->policies_by_name, span_of(policy->name), policy);
     return check_enforceable(reader, policy);
+}
+
+static READER(policy)
+{
+    struct policy *policy = value;
+    if (!read_name(reader, node, &policy->name))
+        return false;
+    table_put(&reader->config->policies_by_name, span_of(policy->name), policy);
+    return read_policy_keys(reader, node, policy);
 }
 
 static WRITER(policy)

@@ -291,13 +291,13 @@ void warn_of_reach(struct reader *reader, const struct rule *rule)
     warn_of_addresses(reader, rule);
 }
 
-static READER(allow_rule)
+static bool read_passing_rule(struct reader *reader, const struct node *node, const struct key *key,
+                              const struct rule *siblings, struct rule *rule)
 {
     static const uint16_t web_ports[] = {80, 443};
-    struct rule *rule = value;
     if (names_preset(node))
         return read_preset_use(reader, node, rule);
-    if (!read_rule(reader, node, key, reader->policy->allow.items, rule))
+    if (!read_rule(reader, node, key, siblings, rule))
         return false;
     if (rule->mode != MODE_INSPECT && !check_unread(reader, node, rule))
         return false;
@@ -307,6 +307,16 @@ static READER(allow_rule)
     }
     warn_of_reach(reader, rule);
     return true;
+}
+
+static READER(allow_rule)
+{
+    return read_passing_rule(reader, node, key, reader->policy->allow.items, value);
+}
+
+static READER(ask_rule)
+{
+    return read_passing_rule(reader, node, key, reader->policy->ask.items, value);
 }
 
 static READER(deny_rule)
@@ -350,5 +360,7 @@ const struct kind site_rule_kind = {
     .size = sizeof(struct rule), .read = read_site_rule, .write = write_section, .keys = keys};
 const struct kind allow_rule_kind = {
     .size = sizeof(struct rule), .read = read_allow_rule, .write = write_section, .keys = keys};
+const struct kind ask_rule_kind = {
+    .size = sizeof(struct rule), .read = read_ask_rule, .write = write_section, .keys = keys};
 const struct kind deny_rule_kind = {
     .size = sizeof(struct rule), .read = read_deny_rule, .write = write_section, .keys = keys};

@@ -35,7 +35,9 @@ __attribute__((format(printf, 1, 0))) static struct error sentence_of(const char
 static struct error located(const struct reader *reader, unsigned line, const char *sentence)
 {
     struct error result;
-    if (line == 0)
+    if (reader->origin == NULL)
+        fail(&result, "%s", sentence);
+    else if (line == 0)
         fail(&result, "%s: %s", reader->origin, sentence);
     else
         fail(&result, "%s:%u: %s", reader->origin, line, sentence);

@@ -14,7 +14,7 @@
 
 struct reader {
     struct arena *arena; /* holds what is read */
-    const char *origin;  /* the file or flag that messages name */
+    const char *origin;  /* the file or flag that messages name; NULL for a call */
     const char *folder;  /* where relative paths start */
     bool without_tokens;
     struct error *error;
@@ -55,6 +55,7 @@ struct key {
     size_t at, count_at; /* of the value; or of the pointer to the items, and of their count */
     int64_t least, most; /* bounds on a number, or on the count of items */
     bool may_be_unlimited;
+    bool is_reloaded;                     /* of a key at the top: a reload applies it */
     bool is_optional;                     /* not written while it is zeroed */
     bool (*is_shown)(const void *object); /* NULL if it always is */
 };

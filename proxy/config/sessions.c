@@ -9,8 +9,6 @@
 #define TOKEN_MAX 512
 #define TOKEN_ADVISED 16
 #define TOKEN_FILE_MAX (4 * KIB)
-#define SOURCES_MAX 1024
-#define LABELS_MAX 64
 
 static READER(policy_name)
 {
@@ -144,11 +142,11 @@ static WRITER(label)
     jw_string(out, NULL, label->value);
 }
 
-static const struct kind policy_name_kind = KIND(const struct policy *, policy_name);
+const struct kind policy_name_kind = KIND(const struct policy *, policy_name);
 static const struct kind token_kind = KIND(const char *, token);
 static const struct kind token_file_kind = {.read = read_token_file};
 static const struct kind token_env_kind = {.read = read_token_env};
-static const struct kind label_kind = KIND(struct label, label);
+const struct kind label_kind = KIND(struct label, label);
 
 static const struct key keys[] = {
     {KEY("policy", policy_name_kind, struct session_config, policy)},
@@ -220,3 +218,11 @@ static WRITER(session)
 }
 
 const struct kind session_kind = KIND(struct session_config, session);
+
+const char *session_label(const struct session_config *session, struct span name)
+{
+    for (size_t i = 0; i < session->label_count; i++)
+        if (span_equal(name, span_of(session->labels[i].name)))
+            return session->labels[i].value;
+    return NULL;
+}

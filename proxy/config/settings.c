@@ -218,14 +218,14 @@ static const struct key timeouts_keys[] = {
     {KEY("pool", time_kind, struct config, timeouts.pool), LIMIT(0, TIME_MAX)},
     {KEY("audit", time_kind, struct config, audit.timeout), LIMIT(MILLISECOND, TIME_MAX)},
     {KEY("drain", time_kind, struct config, timeouts.drain), LIMIT(0, TIME_MAX)},
-    {LACKING("approval")},
+    {KEY("approval", time_kind, struct config, timeouts.approval), LIMIT(0, TIME_MAX)},
     {0},
 };
 
 /* Policies inherit from `audit` and name presets, and sessions name policies. */
 const struct key settings_keys[] = {
     {SECTION("listen", listen_keys)},
-    {SECTION("advertise", advertise_keys)},
+    {SECTION("advertise", advertise_keys), .is_reloaded = true},
     {KEY("state_dir", path_kind, struct config, state_dir)},
     {KEY("workers", workers_kind, struct config, workers)},
     {SECTION("ca", ca_keys)},
@@ -234,9 +234,12 @@ const struct key settings_keys[] = {
     {SECTION("limits", limits_keys)},
     {SECTION("timeouts", timeouts_keys)},
     {MAP("presets", preset_kind, struct config, presets.configured, presets.configured_count,
-         NAMES_MAX)},
-    {MAP("policies", policy_kind, struct config, policies, policy_count, ENTRIES_MAX)},
-    {MAP("sessions", session_kind, struct config, sessions, session_count, ENTRIES_MAX)},
+         NAMES_MAX),
+     .is_reloaded = true},
+    {MAP("policies", policy_kind, struct config, policies, policy_count, ENTRIES_MAX),
+     .is_reloaded = true},
+    {MAP("sessions", session_kind, struct config, sessions, session_count, ENTRIES_MAX),
+     .is_reloaded = true},
     {KEY("sandbox", sandbox_kind, struct config, sandbox), .is_optional = true},
     {LACKING("cluster")},
     {LACKING("alerts")},
@@ -264,6 +267,7 @@ struct config default_settings(void)
         .timeouts.idle = 15 * MINUTE,
         .timeouts.keepalive = 2 * MINUTE,
         .timeouts.pool = 30 * SECOND,
+        .timeouts.approval = 10 * SECOND,
         .timeouts.drain = 30 * SECOND,
     };
 }

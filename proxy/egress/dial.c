@@ -28,8 +28,6 @@ struct dial {
     struct timer deadline, guard_patience;
     struct lookup lookup;
     struct race race;
-    struct endpoint guarded;
-    bool is_guarded;
 
     /* Once connected: the layers that are still to go on top of `stream`, in order. */
     struct stream *stream;
@@ -106,7 +104,7 @@ static void succeed(struct dial *dial)
     if (call->url->scheme == SCHEME_NONE)
         call->channel = raw_channel_new(stream);
     else
-        pool_adopt(call, new_connection(dial, stream), dial->is_guarded ? &dial->guarded : NULL);
+        pool_adopt(call, new_connection(dial, stream));
     finish(call, REASON_NONE, NULL);
 }
 
@@ -176,9 +174,11 @@ static void on_connected(struct race *race, struct stream *tcp, struct endpoint 
     dial->claim = NULL;
     dial->stream = tcp;
     call->upstream.local = endpoint_text(tcp_stream_local_address(tcp));
-    if (dial->parent == NULL) {
-        dial->guarded = address;
-        dial->is_guarded = true;
+    if (dial->parent == NULL)
+        call->guarded = (struct guarded){true, address};
+    if (!egress_rule_may_use(dial->egress, call->rule, &call->guarded)) { /* the rule has changed */
+        finish(call, REASON_ADDRESS_NOT_ALLOWED, NULL);
+        return;
     }
     dial->needs_parent_tls = dial->parent != NULL && dial->parent->url.scheme == SCHEME_HTTPS;
     dial->needs_tunnel = dial->parent != NULL && !parent_forwards(dial);
@@ -253,10 +253,8 @@ static void on_resolved_for_guard(struct lookup *lookup, struct ips addresses, c
             refuse_address(dial, address);
             return;
         }
-        if (!guard_allows(NULL, gateway, address)) {
-            dial->guarded = address;
-            dial->is_guarded = true;
-        }
+        if (!guard_allows(NULL, gateway, address))
+            dial->call->guarded = (struct guarded){true, address};
     }
     look_up_parent(&dial->guard_patience);
 }

@@ -30,11 +30,30 @@ void egress_call(struct egress *egress, struct call *call)
 {
     call->channel = NULL;
     call->upstream = (struct upstream_record){0};
+    call->guarded.is_known = false;
     call->began = clock_now();
     if (call->url->scheme == SCHEME_NONE)
         dial_start(egress, call);
     else
         pool_serve(egress->pool, call);
+}
+
+bool egress_rule_may_use(struct egress *egress, const struct rule *rule,
+                         const struct guarded *guarded)
+{
+    return !guarded->is_known ||
+           guard_allows(rule, machine_gateway(&egress->machine), guarded->address);
+}
+
+bool egress_may_go_on(struct egress *egress, struct call *call, const struct rule *rule)
+{
+    call->rule = rule;
+    return egress_rule_may_use(egress, rule, &call->guarded);
+}
+
+void egress_review(struct egress *egress)
+{
+    pool_review(egress->pool);
 }
 
 void egress_cancel(struct call *call)

@@ -31,6 +31,12 @@ enum dialect {
     DIALECT_H2C,    /* HTTP/2 without TLS, because the client knows that the origin speaks it */
 };
 
+/* The address that decides which rules may use a connection. Behind a parent none may be known. */
+struct guarded {
+    bool is_known;
+    struct endpoint address;
+};
+
 #define PARENT_WANTS_CREDENTIALS "the parent proxy wants other credentials than upstream.proxy has"
 
 /* Embed it, and keep it and what it points to until `done` or egress_cancel(). */
@@ -50,6 +56,7 @@ struct call {
 
     /* Egress's own. */
     usec began;
+    struct guarded guarded;
     struct route *route; /* while it waits for a pooled connection, or dials one */
     struct list waiting;
     struct dial *dial;
@@ -57,6 +64,10 @@ struct call {
 
 /* May call `done` before it returns. */
 void egress_call(struct egress *egress, struct call *call);
+/* After a change of rules: makes `rule` the call's, if it may reach the address in use. */
+MUST_USE bool egress_may_go_on(struct egress *egress, struct call *call, const struct rule *rule);
+/* Resets the connections of sessions that are stopped, each as soon as it is idle. */
+void egress_review(struct egress *egress);
 /* Does nothing to a call that is done or was never made. */
 void egress_cancel(struct call *call);
 

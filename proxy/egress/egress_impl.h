@@ -16,6 +16,9 @@ struct egress {
     struct pool *pool;
 };
 
+bool egress_rule_may_use(struct egress *egress, const struct rule *rule,
+                         const struct guarded *guarded);
+
 /* Makes a new connection for `call`, and finishes the call. */
 void dial_start(struct egress *egress, struct call *call);
 /* Does nothing if the call is not dialling. */

@@ -10,7 +10,7 @@
 
 /* The members have no padding between them, so their bytes can be the table's key. */
 struct route_key {
-    const struct session *session;
+    struct session *session;
     uint16_t scheme, dialect, port;
     char host[HOST_MAX + 1];
 };
@@ -33,15 +33,16 @@ struct pooled {
     struct route *route;
     struct http_connection *connection;
     struct upstream_record record;
-    struct endpoint guarded;
-    bool is_guarded, is_promised;
-    struct list spare, idle;
+    struct guarded guarded;
+    bool is_promised, is_doomed;
+    struct list link, spare, idle;
     usec made_at, idle_since;
 };
 
 struct pool {
     struct egress *egress;
     struct table routes;
+    struct list all;
     struct list idle; /* oldest first */
     size_t idle_count;
     struct timer sweep;
@@ -70,6 +71,7 @@ static void release_route(struct route *route)
         return;
     task_cancel(&route->serve);
     table_remove(&route->pool->routes, key_of(route));
+    session_release(route->key.session);
     free(route);
 }
 
@@ -122,13 +124,15 @@ static void on_closed(void *owner)
     keep_promise(pooled, 1);
     serve_later(pooled->route);
     release_route(pooled->route);
+    list_remove(&pooled->link);
     free(pooled);
 }
 
 static void close_if_idle(struct pooled *pooled)
 {
     if (list_is_linked(&pooled->idle))
-        http_connection_close(pooled->connection, STREAM_CLOSE_FLUSH);
+        http_connection_close(pooled->connection,
+                              pooled->is_doomed ? STREAM_CLOSE_RESET : STREAM_CLOSE_FLUSH);
 }
 
 static void on_changed(void *owner)
@@ -141,7 +145,9 @@ static void on_changed(void *owner)
         keep_promise(pooled, connection->capacity);
     file_under(pooled, http_connection_has_room(connection), connection->load == 0);
     serve_later(route);
-    if (route->spare_count > MOST_SPARE_FOR_A_ROUTE)
+    if (pooled->is_doomed)
+        close_if_idle(pooled);
+    else if (route->spare_count > MOST_SPARE_FOR_A_ROUTE)
         close_if_idle(CONTAINER_OF(route->spare.next, struct pooled, spare));
     if (pool->idle_count > pool->egress->setup->most_idle)
         close_if_idle(CONTAINER_OF(pool->idle.next, struct pooled, idle));
@@ -167,8 +173,7 @@ static void open_channel(struct pooled *pooled, struct call *call)
     file_under(pooled, http_connection_has_room(pooled->connection), false);
 }
 
-void pool_adopt(struct call *call, struct http_connection *connection,
-                const struct endpoint *guarded)
+void pool_adopt(struct call *call, struct http_connection *connection)
 {
     static const struct http_connection_events events = {.changed = on_changed,
                                                          .closed = on_closed};
@@ -177,12 +182,12 @@ void pool_adopt(struct call *call, struct http_connection *connection,
         .route = call->route, /* with the call's hold on it, and its promise */
         .connection = connection,
         .record = call->upstream,
-        .guarded = guarded != NULL ? *guarded : (struct endpoint){.port = 0},
-        .is_guarded = guarded != NULL,
+        .guarded = call->guarded,
         .is_promised = true,
         .made_at = clock_now(),
     };
     call->route = NULL;
+    list_append(&pooled->route->pool->all, &pooled->link);
     connection->events = &events;
     connection->owner = pooled;
     open_channel(pooled, call);
@@ -191,15 +196,24 @@ void pool_adopt(struct call *call, struct http_connection *connection,
     serve_later(pooled->route);
 }
 
+void pool_review(struct pool *pool)
+{
+    list_each (link, &pool->all) {
+        struct pooled *pooled = CONTAINER_OF(link, struct pooled, link);
+        pooled->is_doomed |= session_stop_reason(pooled->route->key.session) != REASON_NONE;
+        if (pooled->is_doomed)
+            close_if_idle(pooled);
+    }
+}
+
 /* Calls */
 
 static bool suits(const struct pooled *pooled, const struct call *call)
 {
     if (call->needs_new_connection && pooled->made_at < call->began)
         return false;
-    struct machine *machine = &pooled->route->pool->egress->machine;
-    return !pooled->is_guarded ||
-           guard_allows(call->rule, machine_gateway(machine), pooled->guarded);
+    return !pooled->is_doomed &&
+           egress_rule_may_use(pooled->route->pool->egress, call->rule, &pooled->guarded);
 }
 
 /* The newest is the least likely to have been closed by the origin. */
@@ -211,6 +225,7 @@ static bool take_spare(struct route *route, struct call *call)
             continue;
         call->upstream = pooled->record;
         call->upstream.reused = true;
+        call->guarded = pooled->guarded;
         open_channel(pooled, call);
         return true;
     }
@@ -274,6 +289,7 @@ static struct route *route_for(struct pool *pool, const struct call *call)
     list_init(&route->spare);
     list_init(&route->waiting);
     table_put(&pool->routes, make_key(&route->key, call), route);
+    session_hold(call->session);
     return route;
 }
 
@@ -289,6 +305,7 @@ struct pool *pool_new(struct egress *egress)
 {
     struct pool *pool = mem_zalloc(1, sizeof *pool);
     pool->egress = egress;
+    list_init(&pool->all);
     list_init(&pool->idle);
     timer_init(&pool->sweep, egress->loop, on_sweep);
     return pool;

@@ -17,10 +17,10 @@ void pool_free(struct pool *pool);
 
 /* Sees to it that `call` is done in the end, perhaps before this returns. */
 void pool_serve(struct pool *pool, struct call *call);
-/* Takes `connection`, which was dialled for `call`, and gives the call its first channel. Another
- * call may use it if its rule may reach `guarded`, which is NULL if no address is known. */
-void pool_adopt(struct call *call, struct http_connection *connection,
-                const struct endpoint *guarded);
+/* Takes `connection`, which was dialled for `call`, and gives the call its first channel. */
+void pool_adopt(struct call *call, struct http_connection *connection);
+/* As egress_review(). */
+void pool_review(struct pool *pool);
 /* The call no longer waits or dials. Does nothing if it did neither. */
 void pool_withdraw(struct call *call, bool has_failed);
 

@@ -8,9 +8,15 @@ static bool is_readable(struct exchange *x)
     return locate_target(x) && x->ending.reason == REASON_NONE;
 }
 
+/* The session was found before any wait for the log, or when the tunnel was opened. */
 static bool has_session(struct exchange *x)
 {
-    return x->session != NULL || exchange_refuse(x, REASON_NO_SESSION, NULL);
+    if (x->session == NULL)
+        return exchange_refuse(x, REASON_NO_SESSION, NULL);
+    if (x->proven_at == x->judged_at || session_has_ended(x->session) ||
+        directory_admits(x->gate->directory, x->session, &x->proof))
+        return true;
+    return exchange_refuse(x, REASON_SESSION_REVOKED, "its token or its sources have changed");
 }
 
 static bool has_seat(struct exchange *x)
@@ -30,6 +36,12 @@ static bool pays_for_connects(struct exchange *x)
            exchange_refuse(x, REASON_RATE_LIMITED, "too many connections carried no request");
 }
 
+static bool session_is_running(struct exchange *x)
+{
+    enum reason reason = session_stop_reason(x->session);
+    return reason == REASON_NONE || exchange_refuse(x, reason, NULL);
+}
+
 static bool has_body(const struct exchange *x)
 {
     const struct upload *upload = &x->upload;
@@ -37,18 +49,38 @@ static bool has_body(const struct exchange *x)
                              : x->request->body_length != 0;
 }
 
-static bool policy_allows(struct exchange *x)
+static struct verdict judge_desk(const struct exchange *x, const struct policy *policy)
 {
-    const struct policy *policy = x->session->policy;
+    if (!policy->has_desk)
+        return (struct verdict){.reason = REASON_HOST_NOT_ALLOWED};
+    bool is_web = x->url.port == 80 || x->url.port == 443;
+    return (struct verdict){.allowed = is_web,
+                            .reason = is_web ? REASON_NONE : REASON_PORT_NOT_ALLOWED};
+}
+
+/* One that asks an operator counts as allowed from here on, and waits for the answer later. */
+static struct verdict judge(const struct exchange *x, const struct terms *terms,
+                            struct grant **grant)
+{
     struct policy_request request = {
-        .method = x->request->method,
+        .method = x->is_connect ? SPAN("") : x->request->method,
         .url = &x->url,
         .fields = &x->request->fields,
-        .has_body = has_body(x),
+        .has_body = x->has_body,
         .is_websocket = x->is_websocket,
     };
-    x->verdict =
-        x->is_connect ? policy_judge_connect(policy, &x->url) : policy_judge(policy, &request);
+    *grant = NULL;
+    struct verdict verdict = x->is_for_desk ? judge_desk(x, terms->policy)
+                                            : terms_judge(terms, &request, x->used_grant, grant);
+    verdict.allowed |= verdict.asks;
+    return verdict;
+}
+
+static bool policy_allows(struct exchange *x)
+{
+    x->has_body = has_body(x);
+    x->is_for_desk = is_desk(&x->url.host);
+    x->verdict = judge(x, x->terms, &x->grant);
     if (x->verdict.allowed)
         return true;
     const char *nearest = x->verdict.nearest;
@@ -71,85 +103,98 @@ static bool may_be_recorded(struct exchange *x)
            exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
 }
 
-/* The Host that the origin gets. A client that spelled out the default port may have signed it. */
-static struct span authority_of(const struct exchange *x)
-{
-    struct buf text = {0};
-    url_append_authority(&text, &x->url);
-    size_t usual = buf_len(&text);
-    const struct http_field *host = http_fields_find(&x->request->fields, SPAN("Host"));
-    if (host != NULL && host->value.len > usual && x->url.port == scheme_port(x->url.scheme))
-        buf_printf(&text, ":%u", x->url.port);
-    bool was_spelled_out = host != NULL && span_equal(host->value, buf_peek(&text));
-    struct span authority = was_spelled_out
-                                ? host->value
-                                : arena_copy(x->request->arena, span_take(buf_peek(&text), usual));
-    buf_free(&text);
-    return authority;
-}
-
-static void rewrite(struct exchange *x)
-{
-    struct arena *arena = x->request->arena;
-    x->edit = headers_for_origin(x->session->policy, x->verdict.rule, &x->request->fields,
-                                 authority_of(x), arena);
-    if (x->is_websocket)
-        conversation_prepare(x);
-    x->outbound = (struct http_head){
-        .version = HTTP_1_1,
-        .method = x->request->method,
-        .target = arena_extend(arena, arena_copy(arena, x->url.path), x->url.query),
-        .fields = x->edit.passed,
-        .body_length = x->request->body_length,
-    };
-}
-
 /* Refuses early what is sure not to fit. The budgets are spent, exactly, as the bytes pass. */
 static bool fits_budgets(struct exchange *x)
 {
-    struct session *session = x->session;
-    const struct policy_limits *limits = &session->policy->limits;
     int64_t in_hand = (int64_t)buf_len(&x->upload.waiting);
-    int64_t body = has_body(x) ? MAX(MAX(x->request->body_length, in_hand), 1) : 0;
+    int64_t body = x->has_body ? MAX(MAX(x->request->body_length, in_hand), 1) : 0;
     int64_t head = x->is_connect ? 1 : http_head_size(&x->outbound);
-    if (budget_left(&session->upload, limits->upload) < head + body)
+    if (budget_remaining(x, UPLOAD) < head + body)
         return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.upload");
-    if (budget_left(&session->download, limits->download) == 0)
+    if (budget_remaining(x, DOWNLOAD) == 0)
         return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.download");
     bool stores_body = body > 0 && exchange_bodies(x) == AUDIT_BODIES_FULL;
-    if (stores_body && audit_account_left(session->account) < body)
+    if (stores_body && audit_account_left(x->session->account) < body)
         return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
     return true;
 }
 
+static struct bucket *bucket_of_rule(const struct exchange *x)
+{
+    const struct rule *rule = x->verdict.rule;
+    if (rule == NULL || rule->rate.count >= UNLIMITED)
+        return NULL;
+    return x->grant != NULL ? &x->grant->rate : &x->terms->rule_rates[rule->rate_slot];
+}
+
 static bool gets_turn(struct exchange *x)
 {
-    if (session_take_turn(x->session, x->verdict.rule, &x->delay))
+    struct bucket *bucket = bucket_of_rule(x);
+    if (session_take_turn(x->session, x->terms->policy, bucket,
+                          bucket != NULL ? &x->verdict.rule->rate : NULL, &x->delay))
         return true;
     exchange_refuse(x, REASON_RATE_LIMITED, NULL);
     x->ending.retry_after = x->delay;
     return false;
 }
 
+static bool take_use(struct exchange *x, struct grant *grant)
+{
+    if (!grant_take_use(grant))
+        return exchange_refuse(x, REASON_HOST_NOT_ALLOWED, "its grant has just been used up");
+    if (grant->uses_left < UNLIMITED)
+        session_tell(x->session, NEWS_SPENDING);
+    grant_release(x->used_grant);
+    x->used_grant = grant_hold(grant);
+    return true;
+}
+
+static bool puts_question(struct exchange *x)
+{
+    struct asking asking = {x->request->method, &x->url, .request_id = trail_id(x->trail)};
+    x->question = questions_ask(&x->session->questions, &asking);
+    if (x->question == NULL)
+        return exchange_refuse(x, REASON_APPROVAL_PENDING, "too many others await an answer");
+    memcpy(x->approval, x->question->id, sizeof x->approval);
+    return questions_peek(&x->session->questions, x->question) == ANSWER_NONE_YET || hear_answer(x);
+}
+
+bool hear_answer(struct exchange *x)
+{
+    enum answer answer = questions_let_go(&x->session->questions, x->question);
+    x->question = NULL;
+    return answer == ANSWER_ALLOW ||
+           exchange_refuse(x,
+                           answer == ANSWER_DENY ? REASON_APPROVAL_DENIED : REASON_APPROVAL_PENDING,
+                           arena_printf(x->request->arena, "approval %s", x->approval));
+}
+
 static bool passes_checks(struct exchange *x)
 {
-    if (!is_readable(x) || !has_session(x) || !has_seat(x) || !pays_for_connects(x) ||
-        !policy_allows(x) || !gate_is_open(x) || !may_be_recorded(x))
+    bool is_good = is_readable(x);
+    /* Within a tunnel, its CONNECT has been seen. */
+    if (x->has_url && x->session != NULL && x->caller->tunnel.session == NULL)
+        tripwires_see_host(&EXCHANGE_SUSPECT(x), &x->url.host);
+    if (!is_good || !has_session(x) || !has_seat(x) || !pays_for_connects(x) ||
+        !session_is_running(x) || !policy_allows(x) || !gate_is_open(x) || !may_be_recorded(x))
         return false;
     if (x->is_connect && exchange_mode(x) == MODE_INSPECT)
         return true; /* nothing leaves for it, and each request inside comes through here */
     if (!x->is_connect)
-        rewrite(x);
-    return fits_budgets(x) && gets_turn(x);
+        rewrite_request(x);
+    if (!fits_budgets(x) || !gets_turn(x))
+        return false;
+    x->has_had_turn = true;
+    return x->grant != NULL ? take_use(x, x->grant) : !x->verdict.asks || puts_question(x);
 }
 
 bool is_refused_inside(const struct exchange *x)
 {
     if (!x->is_connect || x->request->version == HTTP_OVER_SOCKS || x->session == NULL ||
-        !x->session->policy->refuse_inside)
+        !x->terms->policy->refuse_inside)
         return false;
     int status = reason_info(x->ending.reason)->status;
-    bool would_be_refused_inside = status == 403 || x->ending.reason == REASON_AUDIT_UNAVAILABLE;
+    bool would_be_refused_inside = status == 403 || (status == 503 && !x->gate->is_draining);
     /* A client of an unread tunnel does not trust our certificate, and would learn nothing. */
     return would_be_refused_inside && exchange_mode(x) == MODE_INSPECT &&
            (x->url.port == 443 || x->url.port == 80) && x->caller->seat.session == x->session;
@@ -163,12 +208,66 @@ bool admit(struct exchange *x)
         abort = x->ending;
         x->ending = (struct ending){0};
     }
+    x->judged_at = x->gate->directory->oversight.generation;
+    if (x->session != NULL) {
+        x->terms = session_terms(x->session);
+        x->latest_terms = x->terms;
+    }
     if (passes_checks(x)) {
         x->ending = abort;
         return true;
     }
     bool spends_nothing = reason_info(x->ending.reason)->status == 429 || is_refused_inside(x);
-    if (x->session != NULL && !spends_nothing)
-        session_count_against_rate(x->session);
+    if (x->session != NULL && !spends_nothing && !x->has_had_turn)
+        session_count_against_rate(x->session, x->terms->policy);
     return false;
+}
+
+/* After a change */
+
+static bool verdict_stands(struct exchange *x)
+{
+    struct grant *grant = NULL;
+    struct verdict verdict = judge(x, x->latest_terms, &grant);
+    if (!verdict.allowed)
+        return exchange_refuse(x, verdict.reason, NULL);
+    if (verdict.asks && !x->verdict.asks)
+        return exchange_refuse(x, REASON_APPROVAL_PENDING,
+                               "it now needs an approval; send it again");
+    enum rule_mode mode = verdict.rule != NULL ? verdict.rule->mode : MODE_INSPECT;
+    if (x->is_connect && mode < exchange_mode(x))
+        return exchange_refuse(x, REASON_PROTOCOL_NOT_ALLOWED, "the rule's mode has changed");
+    if (!egress_may_go_on(x->gate->egress, &x->call, verdict.rule))
+        return exchange_refuse(x, REASON_ADDRESS_NOT_ALLOWED, NULL);
+    x->latest_rule = verdict.rule;
+    bool has_new_grant = grant != NULL && x->grant != NULL && grant != x->used_grant;
+    return !has_new_grant || take_use(x, grant);
+}
+
+static bool renew_terms(struct exchange *x)
+{
+    struct terms *terms = session_terms(x->session);
+    struct terms *old = x->latest_terms;
+    if (terms == old) {
+        terms_release(terms);
+        return true;
+    }
+    x->latest_terms = terms;
+    bool stands = verdict_stands(x);
+    if (old != x->terms)
+        terms_release(old);
+    return stands;
+}
+
+void readmit(struct exchange *x)
+{
+    uint64_t generation = x->gate->directory->oversight.generation;
+    if (generation == x->judged_at || x->ending.is_set)
+        return;
+    x->judged_at = generation;
+    if (session_is_running(x) && has_session(x) && renew_terms(x))
+        return;
+    if (x->stage >= STAGE_RELAY)
+        x->ending.outcome = OUTCOME_CUT;
+    x->client_is_lost |= x->status != 0;
 }

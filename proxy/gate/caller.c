@@ -9,29 +9,49 @@ bool caller_enter(struct caller *caller)
     caller->number = ++connections_so_far;
     caller->address_text = endpoint_text(caller->address);
     struct session *resident = directory_at_source(caller->gate->directory, caller->address.ip);
-    return census_enter(caller->gate->census, caller->address.ip, resident, &caller->seat);
+    bool has_room = census_enter(caller->gate->census, caller->address.ip, resident, &caller->seat);
+    session_release(resident);
+    return has_room;
+}
+
+static void pay_for_empty_tunnel(struct session *session)
+{
+    struct terms *terms = session_terms(session);
+    if (!session_count_against_rate(session, terms->policy))
+        meter_add(&session->unpaid_connects, clock_now());
+    terms_release(terms);
 }
 
 void caller_leave(struct caller *caller)
 {
-    struct session *session = caller->tunnel.session;
-    bool was_empty = session != NULL && !caller->tunnel.has_carried_request;
-    if (was_empty && !session_count_against_rate(session))
-        meter_add(&session->unpaid_connects, clock_now());
+    if (caller->tunnel.session != NULL && !caller->tunnel.has_carried_request)
+        pay_for_empty_tunnel(caller->tunnel.session);
+    session_release(caller->tunnel.session);
     census_leave(caller->gate->census, &caller->seat);
 }
 
 bool caller_is_known(const struct caller *caller, const struct http_fields *fields)
 {
-    return directory_identify(caller->gate->directory, caller->address.ip, fields) != NULL;
+    struct proof proof = {.source = caller->address.ip};
+    struct session *session = directory_identify(caller->gate->directory, fields, &proof);
+    bool is_known = session != NULL;
+    session_release(session);
+    return is_known;
 }
 
 bool caller_may_connect(const struct caller *caller, const struct host *host, uint16_t port)
 {
-    const struct session *session =
-        directory_at_source(caller->gate->directory, caller->address.ip);
+    struct session *session = directory_at_source(caller->gate->directory, caller->address.ip);
+    if (session == NULL)
+        return false;
+    struct terms *terms = session_terms(session);
     struct url target = {.host = *host, .port = port};
-    return session != NULL && policy_judge_connect(session->policy, &target).reason == REASON_NONE;
+    struct grant *grant = NULL;
+    enum reason reason =
+        terms_judge(terms, &(struct policy_request){.url = &target}, NULL, &grant).reason;
+    terms_release(terms);
+    session_release(session);
+    return reason == REASON_NONE;
 }
 
 void caller_handshake_failed(struct caller *caller, enum reason reason, const char *cause)

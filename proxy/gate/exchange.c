@@ -8,6 +8,7 @@
 
 /* Many clients send a small body a moment after its head. */
 #define HEAR_OUT_TIME (100 * MILLISECOND)
+#define SEATLESS_TIME SECOND
 
 enum step {
     STEP_AGAIN,
@@ -33,16 +34,26 @@ static bool may_wait(struct exchange *x, usec time)
     return true;
 }
 
-static enum step identify(struct exchange *x)
+static void find_session(struct exchange *x)
 {
     struct caller *caller = x->caller;
-    x->session = caller->tunnel.session;
-    caller->tunnel.has_carried_request = x->session != NULL;
-    if (x->session == NULL && caller->is_transparent)
-        x->session = directory_at_source(x->gate->directory, caller->address.ip);
-    else if (x->session == NULL)
-        x->session =
-            directory_identify(x->gate->directory, caller->address.ip, &x->request->fields);
+    struct inspected_tunnel *tunnel = &caller->tunnel;
+    if (tunnel->session != NULL) {
+        tunnel->has_carried_request = true;
+        x->session = session_hold(tunnel->session);
+        x->proof = tunnel->proof;
+        x->proven_at = tunnel->proven_at;
+        return;
+    }
+    x->proof.kind = caller->is_transparent ? PROOF_SOURCE_ALONE : PROOF_SOURCE;
+    x->proof.source = caller->address.ip;
+    x->proven_at = x->gate->directory->oversight.generation;
+    x->session = directory_identify(x->gate->directory, &x->request->fields, &x->proof);
+}
+
+static enum step identify(struct exchange *x)
+{
+    find_session(x);
     x->trail = trail_new(x->gate->audit, x->session != NULL ? x->session->account : NULL, &x->wake);
     return go_to(x, STAGE_JUDGE);
 }
@@ -50,7 +61,9 @@ static enum step identify(struct exchange *x)
 static enum step inspect(struct exchange *x)
 {
     struct caller *caller = x->caller;
-    caller->tunnel.session = x->session;
+    caller->tunnel.session = session_hold(x->session);
+    caller->tunnel.proof = x->proof;
+    caller->tunnel.proven_at = x->proven_at;
     caller->tunnel.target = x->url;
     caller->tunnel.was_denied = x->stage == STAGE_REFUSE;
     caller->inspect(caller, accept_connect(x));
@@ -69,6 +82,17 @@ static enum step judge(struct exchange *x)
     record_allowed(x);
     if (x->is_connect && exchange_mode(x) == MODE_INSPECT)
         return inspect(x);
+    return go_to(x, x->question != NULL ? STAGE_AWAIT_ANSWER : STAGE_AWAIT_RECORD);
+}
+
+/* A client that has closed has most likely given up, and must not use up an answer. */
+static enum step await_answer(struct exchange *x)
+{
+    if (questions_peek(&x->session->questions, x->question) == ANSWER_NONE_YET &&
+        !x->client_has_hung_up && !x->gate->is_draining &&
+        may_wait(x, x->gate->config->timeouts.approval))
+        return STEP_WAIT;
+    hear_answer(x);
     return go_to(x, STAGE_AWAIT_RECORD);
 }
 
@@ -100,6 +124,15 @@ static enum step refuse(struct exchange *x)
     return go_to(x, STAGE_FLUSH);
 }
 
+static void take_origin(struct exchange *x, struct channel *origin)
+{
+    x->origin = origin;
+    x->timings.connected = clock_now() - x->began;
+    channel_attach(origin, &origin_events, x);
+    channel_pause(origin, true); /* until there is a request that it could be answering */
+    exchange_wake(x);
+}
+
 static void on_call_done(struct call *call)
 {
     struct exchange *x = CONTAINER_OF(call, struct exchange, call);
@@ -108,11 +141,7 @@ static void on_call_done(struct call *call)
         exchange_end(x, is_ours ? OUTCOME_REFUSED : OUTCOME_FAILED, call->reason, call->detail);
         return;
     }
-    x->origin = call->channel;
-    x->timings.connected = clock_now() - x->began;
-    channel_attach(x->origin, &origin_events, x);
-    channel_pause(x->origin, true); /* until there is a request that it could be answering */
-    exchange_wake(x);
+    take_origin(x, call->channel);
 }
 
 static enum dialect dialect_of(const struct exchange *x)
@@ -129,10 +158,13 @@ static enum step call_origin(struct exchange *x)
 {
     x->call.session = x->session;
     x->call.url = &x->url;
-    x->call.rule = x->verdict.rule;
+    x->call.rule = x->latest_terms == x->terms ? x->verdict.rule : x->latest_rule;
     x->call.dialect = dialect_of(x);
     x->call.done = on_call_done;
-    egress_call(x->gate->egress, &x->call);
+    if (x->is_for_desk)
+        take_origin(x, desk_channel_new(x));
+    else
+        egress_call(x->gate->egress, &x->call);
     return go_to(x, STAGE_CALL);
 }
 
@@ -174,6 +206,10 @@ static enum step retry(struct exchange *x)
 static enum step wind_up(struct exchange *x)
 {
     release_origin(x);
+    if (x->question != NULL)
+        hear_answer(x);
+    if (x->ending.outcome == OUTCOME_REFUSED)
+        note_refusal(x);
     if (x->status == 0 && x->ending.reason != REASON_NONE)
         send_refusal(x);
     return go_to(x, STAGE_FLUSH);
@@ -203,7 +239,11 @@ static enum step flush(struct exchange *x)
 {
     if (channel_backlog(x->client) == 0)
         return STEP_DONE;
-    if (may_wait(x, x->gate->config->timeouts.idle))
+    usec idle = x->gate->config->timeouts.idle;
+    /* One with no seat counts against no limit, so it may not stay. */
+    if (x->has_seat && may_wait(x, idle))
+        return STEP_WAIT;
+    if (!x->has_seat && may_wait(x, MIN(idle, SEATLESS_TIME)))
         return STEP_WAIT;
     exchange_end(x, OUTCOME_CUT, REASON_CLIENT_TIMEOUT, "it read nothing for timeouts.idle");
     return STEP_DONE;
@@ -214,6 +254,7 @@ static bool is_interrupted(struct exchange *x)
 {
     if (!x->is_open || x->stage == STAGE_FLUSH)
         return false;
+    readmit(x);
     if (trail_has_failed(x->trail))
         exchange_refuse(x, REASON_AUDIT_UNAVAILABLE, NULL);
     return x->ending.is_set;
@@ -232,6 +273,8 @@ static enum step take_step(struct exchange *x)
         return hear_out(x);
     case STAGE_REFUSE:
         return refuse(x);
+    case STAGE_AWAIT_ANSWER:
+        return await_answer(x);
     case STAGE_AWAIT_RECORD:
         return await_record(x);
     case STAGE_CALL:
@@ -261,6 +304,11 @@ static void free_exchange(struct exchange *x)
     conversation_free(x->conversation);
     http_head_free(x->response);
     http_head_free(x->request);
+    grant_release(x->used_grant);
+    if (x->latest_terms != x->terms)
+        terms_release(x->latest_terms);
+    terms_release(x->terms);
+    session_release(x->session);
     free(x);
 }
 

@@ -7,7 +7,7 @@
 #ifndef POSTERN_GATE_EXCHANGE_H
 #define POSTERN_GATE_EXCHANGE_H
 
-#include "proxy/gate/gate.h"
+#include "proxy/gate/tripwire.h"
 #include "proxy/policy/headers.h"
 
 /* A source is paused while this much waits to be taken by the other side. */
@@ -18,6 +18,7 @@ enum stage {
     STAGE_JUDGE,        /* `trail` is live from here on; waits for room in the log's queue */
     STAGE_HEAR_OUT,     /* denied: waits a moment for a small body, to record it */
     STAGE_REFUSE,       /* denied and recorded: waits if its client is flooding */
+    STAGE_AWAIT_ANSWER, /* recorded as asking: waits for an operator */
     STAGE_AWAIT_RECORD, /* allowed: waits for the log, and for its turn under the rate */
     STAGE_CALL,         /* `call` is live; only STAGE_AWAIT_RECORD leads here */
     STAGE_RELAY,        /* `origin` is live */
@@ -61,9 +62,18 @@ struct exchange {
     bool client_has_hung_up, client_left_in_mid_response;
     bool client_is_lost; /* it cannot be answered, or will not be waited for */
 
-    struct session *session; /* NULL for a stranger */
+    struct session *session; /* held; NULL for a stranger */
+    struct proof proof;
+    uint64_t proven_at, judged_at; /* generations of the directory */
+    /* Both held, unless they are one. The verdict and the edit borrow from the first. */
+    struct terms *terms, *latest_terms;
+    const struct rule *latest_rule;
+    struct grant *grant;       /* of `terms`, if one allowed it */
+    struct grant *used_grant;  /* held */
+    struct question *question; /* held while it has no answer */
+    char approval[SHORT_ID_SIZE];
     struct url url;
-    bool has_url, is_connect, is_websocket, has_seat;
+    bool has_url, is_connect, is_websocket, is_for_desk, has_body, has_seat, has_had_turn;
     struct verdict verdict;
     struct header_edit edit;
     struct http_head outbound; /* the request as the origin gets it */
@@ -97,8 +107,11 @@ static inline enum audit_bodies exchange_bodies(const struct exchange *x)
 {
     if (x->verdict.rule != NULL)
         return x->verdict.rule->bodies;
-    return x->session != NULL ? x->session->policy->bodies : x->gate->config->audit.bodies;
+    return x->terms != NULL ? x->terms->policy->bodies : x->gate->config->audit.bodies;
 }
+
+#define EXCHANGE_SUSPECT(x) \
+    ((struct suspect){(x)->gate, (x)->session, (x)->terms, trail_id((x)->trail)})
 
 static inline void exchange_wake(struct exchange *x)
 {
@@ -127,13 +140,27 @@ bool locate_target(struct exchange *x);
 
 /* admission.c: the one place where a request is judged. False if it is denied. */
 bool admit(struct exchange *x);
+/* Judges an allowed one again if anything has changed since, and ends it if it is now refused. */
+void readmit(struct exchange *x);
+/* Gives up the question. False, and the exchange is refused, unless the answer was yes. */
+bool hear_answer(struct exchange *x);
 /* Whether a denied CONNECT is accepted all the same, to refuse the request inside it. */
 bool is_refused_inside(const struct exchange *x);
+
+/* rewrite.c: sets `edit` and `outbound`. */
+void rewrite_request(struct exchange *x);
+
+/* desk.c */
+#define DESK_HOST "postern.internal"
+bool is_desk(const struct host *host);
+struct channel *desk_channel_new(struct exchange *x);
 
 /* records.c */
 void record_allowed(struct exchange *x);
 /* Returns the excess of refusals, as count_refusal() does. */
 int64_t record_denied(struct exchange *x);
+/* Counts it for the session and its tripwires, and keeps it for postern.internal to show. */
+void note_refusal(struct exchange *x);
 void record_end(struct exchange *x);
 
 /* relay.c */
@@ -149,6 +176,7 @@ void relay_throttle_client(struct exchange *x);
 /* Ends an exchange in which nothing has moved for too long. */
 void relay_time_out(struct exchange *x);
 
+int64_t budget_remaining(const struct exchange *x, enum direction direction);
 /* Each counts that many bytes as passing, or refuses the exchange. */
 MUST_USE bool spend_upload(struct exchange *x, int64_t size);
 MUST_USE bool spend_download(struct exchange *x, int64_t size, int64_t size_to_follow);
@@ -162,6 +190,8 @@ bool conversation_advance(struct exchange *x);
 void conversation_free(struct conversation *conversation);
 
 /* refusal.c */
+/* The method and URL, without the query, as a person is shown them. */
+void append_subject(struct buf *out, const struct exchange *x);
 void send_refusal(struct exchange *x);
 /* Answers a CONNECT with 200, and returns its stream in place of `client`. */
 struct stream *accept_connect(struct exchange *x);

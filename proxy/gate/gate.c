@@ -15,6 +15,18 @@ void gate_drain(struct gate *gate)
         exchange_wake(CONTAINER_OF(link, struct exchange, link));
 }
 
+void gate_review(struct gate *gate)
+{
+    egress_review(gate->egress);
+    list_each (link, &gate->exchanges) {
+        struct exchange *x = CONTAINER_OF(link, struct exchange, link);
+        if (x->is_open && x->stage != STAGE_FLUSH)
+            readmit(x);
+        if (x->question != NULL)
+            exchange_wake(x);
+    }
+}
+
 void gate_cut_all(struct gate *gate)
 {
     list_each (link, &gate->exchanges) {

@@ -8,7 +8,12 @@
 #include "proxy/egress/egress.h"
 #include "proxy/session/directory.h"
 
-/* Set the first six members and call gate_init(); they outlive the gate. */
+/* What a sandbox may fetch in order to trust postern. */
+struct public_files {
+    struct buf ca, bundle;
+};
+
+/* Set the first seven members and call gate_init(); they outlive the gate. */
 struct gate {
     struct loop *loop;
     const struct config *config;
@@ -16,6 +21,7 @@ struct gate {
     struct census *census;
     struct audit_port *audit;
     struct egress *egress;
+    const struct public_files *files;
 
     struct list exchanges;
     struct list reports; /* of suppressed refusals, not yet recorded */
@@ -24,8 +30,10 @@ struct gate {
 
 /* An accepted CONNECT whose requests postern reads. */
 struct inspected_tunnel {
-    struct session *session; /* NULL unless the caller is in one */
-    struct url target;       /* its scheme is that of what the client then spoke */
+    struct session *session; /* held; NULL unless the caller is in one */
+    struct proof proof;
+    uint64_t proven_at;
+    struct url target; /* its scheme is that of what the client then spoke */
     bool has_carried_request;
     bool was_denied;
     /* The CONNECT was denied; the first refusal inside is the same denial, and shares its fate. */
@@ -49,6 +57,8 @@ struct caller {
 void gate_init(struct gate *gate);
 /* Takes on no more traffic, and lets what is under way finish. */
 void gate_drain(struct gate *gate);
+/* Ends, within this turn of the loop, every exchange that a change to its session now refuses. */
+void gate_review(struct gate *gate);
 /* Ends every exchange within this turn of the loop. */
 void gate_cut_all(struct gate *gate);
 bool gate_is_idle(const struct gate *gate);

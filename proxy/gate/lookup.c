@@ -1,5 +1,6 @@
 /* A sandbox's DNS lookup: judged by its name alone, and recorded. Nothing leaves for it. */
 #include "lib/jw.h"
+#include "proxy/gate/exchange.h"
 #include "proxy/gate/suppression.h"
 
 /* Enough for a package install, which looks up both families for each of its connections. */
@@ -10,17 +11,36 @@ static struct span name_of(const struct dns_query *query)
     return (struct span){query->name, query->name_size};
 }
 
-static enum reason judge(struct gate *gate, struct session *session, const struct dns_query *query)
+static enum reason judge_name(const struct suspect *suspect, const struct dns_query *query)
 {
     struct host host;
-    if (session == NULL)
-        return REASON_NO_SESSION;
     if (host_parse(name_of(query), &host) != NULL || host.is_ip)
         return REASON_HOST_NOT_ALLOWED;
-    struct verdict verdict = policy_judge_name(session->policy, &host);
+    tripwires_see_host(suspect, &host);
+    enum reason stop = session_stop_reason(suspect->session);
+    if (stop != REASON_NONE)
+        return stop;
+    if (is_desk(&host))
+        return suspect->terms->policy->has_desk ? REASON_NONE : REASON_HOST_NOT_ALLOWED;
+    struct verdict verdict = terms_judge_name(suspect->terms, &host);
     if (!verdict.allowed)
         return verdict.reason;
-    return audit_is_available(gate->audit) ? REASON_NONE : REASON_AUDIT_UNAVAILABLE;
+    return audit_is_available(suspect->gate->audit) ? REASON_NONE : REASON_AUDIT_UNAVAILABLE;
+}
+
+static enum reason judge(struct gate *gate, struct session *session, const struct dns_query *query)
+{
+    if (session == NULL)
+        return REASON_NO_SESSION;
+    struct suspect suspect = {gate, session, session_terms(session), NULL};
+    enum reason reason = judge_name(&suspect, query);
+    /* Clients send these two beside a query for A, and the three are one attempt. */
+    if (reason != REASON_NONE && query->type != DNS_AAAA && query->type != DNS_HTTPS) {
+        session->denials++;
+        tripwires_see_refusal(&suspect, reason);
+    }
+    terms_release(suspect.terms);
+    return reason;
 }
 
 static void record_lookup(struct gate *gate, const struct session *session, struct endpoint client,
@@ -52,5 +72,6 @@ enum reason gate_judge_lookup(struct gate *gate, struct endpoint client,
     else
         record_lookup(gate, session, client, query, reason);
     census_release_source(gate->census, source);
+    session_release(session);
     return reason;
 }

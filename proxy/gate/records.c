@@ -1,9 +1,20 @@
 /* What the log is told about an exchange. */
+#include <stdio.h>
+
 #include "proxy/gate/exchange.h"
 #include "proxy/gate/suppression.h"
 
 #define MOST_OF_A_STRANGERS_URL KIB
 #define MOST_OF_A_STRANGERS_FIELDS (2 * KIB)
+
+static const char *name_of_rule(const struct exchange *x)
+{
+    if (x->grant != NULL)
+        return arena_printf(x->request->arena, "grant:%s", x->grant->id);
+    if (x->is_for_desk && x->verdict.allowed)
+        return "internal";
+    return x->verdict.rule != NULL ? x->verdict.rule->name : NULL;
+}
 
 static struct request_record describe_request(const struct exchange *x)
 {
@@ -15,7 +26,8 @@ static struct request_record describe_request(const struct exchange *x)
         .url = x->has_url ? &x->url : NULL,
         .target = x->request->target,
         .headers = &x->request->fields,
-        .rule = x->verdict.rule != NULL ? x->verdict.rule->name : NULL,
+        .rule = name_of_rule(x),
+        .approval = x->approval,
         .bodies = exchange_bodies(x),
         .is_tunnel = x->is_connect,
         .body = buf_peek(&x->upload.waiting),
@@ -32,7 +44,24 @@ void record_allowed(struct exchange *x)
     record.reason = x->verdict.reason;
     record.unenforced = x->verdict.reason != REASON_NONE;
     record.opens = x->is_open = !x->is_connect || exchange_mode(x) != MODE_INSPECT;
+    record.asks = x->question != NULL || (x->verdict.asks && !x->is_open);
+    x->session->requests += x->is_open;
     trail_record_request(x->trail, &record);
+}
+
+void note_refusal(struct exchange *x)
+{
+    struct refusal_note note = {.time = clock_wall(), .reason = x->ending.reason};
+    struct buf subject = {0};
+    append_subject(&subject, x);
+    snprintf(note.subject, sizeof note.subject, "%s", buf_text(&subject));
+    snprintf(note.id, sizeof note.id, "%s", trail_id(x->trail));
+    buf_free(&subject);
+    session_note_refusal(x->session, &note);
+    if (x->caller->tunnel.has_counted_denial && !x->is_open)
+        return;
+    x->session->denials++;
+    tripwires_see_refusal(&EXCHANGE_SUSPECT(x), x->ending.reason);
 }
 
 /* A stranger has no budget, so what each of its requests adds to the log must be small. */
@@ -71,6 +100,8 @@ int64_t record_denied(struct exchange *x)
 {
     struct inspected_tunnel *tunnel = &x->caller->tunnel;
     bool was_counted = tunnel->has_counted_denial;
+    if (x->session != NULL)
+        note_refusal(x);
     int64_t excess =
         was_counted ? tunnel->denial_excess : count_refusal(x->session, x->caller->seat.source);
     tunnel->has_counted_denial = is_refused_inside(x);

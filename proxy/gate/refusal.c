@@ -6,7 +6,7 @@
 #define LONGEST_PATH_SHOWN 200
 
 /* Without the query, which may hold a credential that would end up on somebody's screen. */
-static void append_subject(struct buf *out, const struct exchange *x)
+void append_subject(struct buf *out, const struct exchange *x)
 {
     if (!x->has_url) {
         buf_append(out, SPAN("this request"));

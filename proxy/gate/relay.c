@@ -11,9 +11,18 @@
 /* How long a silence is borne when the client has most likely gone, or has had its answer. */
 #define SHORT_SILENCE (2 * SECOND)
 
-static const struct policy_limits *limits_of(const struct exchange *x)
+/* What passes between a sandbox and postern itself spends nothing. */
+int64_t budget_remaining(const struct exchange *x, enum direction direction)
 {
-    return &x->session->policy->limits;
+    return x->is_for_desk ? UNLIMITED
+                          : session_budget_left(x->session, x->latest_terms->policy, direction);
+}
+
+static int64_t spend(struct exchange *x, enum direction direction, int64_t least, int64_t most)
+{
+    return x->is_for_desk
+               ? most
+               : session_spend(x->session, x->latest_terms->policy, direction, least, most);
 }
 
 static bool is_relaying(const struct exchange *x)
@@ -118,6 +127,7 @@ static void on_client_hung_up(void *owner)
     x->client_has_hung_up = true;
     x->client_left_in_mid_response = x->status != 0 && x->answer_followed_request;
     note_activity(x);
+    exchange_wake(x);
 }
 
 static void on_drained(void *owner)
@@ -173,7 +183,7 @@ const struct channel_events client_events = {
 
 bool spend_upload(struct exchange *x, int64_t size)
 {
-    if (!budget_take(&x->session->upload, limits_of(x)->upload, size))
+    if (spend(x, UPLOAD, size, size) < size)
         return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.upload");
     x->sent += size;
     return true;
@@ -204,7 +214,7 @@ static void forward_body(struct exchange *x)
         ready = span_take(ready, (size_t)(trail_body_may_leave(x->trail) - upload->forwarded));
     if (ready.len == 0 || channel_backlog(x->origin) >= MOST_BACKLOG || !log_is_available(x))
         return;
-    int64_t left = budget_left(&x->session->upload, limits_of(x)->upload);
+    int64_t left = budget_remaining(x, UPLOAD);
     ready = span_take(ready, (size_t)MAX(left, 1));
     if (!spend_upload(x, (int64_t)ready.len))
         return;
@@ -228,7 +238,7 @@ static void forward_end(struct exchange *x)
             upload->trailers_note = trail_note_trailers(x->trail, &upload->trailers);
         if (trail_notes_written(x->trail) < upload->trailers_note)
             return;
-        trailers = trailers_for_origin(x->session->policy, x->verdict.rule, &x->request->fields,
+        trailers = trailers_for_origin(x->terms->policy, x->verdict.rule, &x->request->fields,
                                        &upload->trailers, x->request->arena);
         if (!spend_upload(x, http_fields_size(&trailers)))
             return;
@@ -267,9 +277,8 @@ static void throttle_origin(struct exchange *x)
 
 bool spend_download(struct exchange *x, int64_t size, int64_t size_to_follow)
 {
-    struct budget *budget = &x->session->download;
-    int64_t limit = limits_of(x)->download;
-    if (budget_left(budget, limit) - size < size_to_follow || !budget_take(budget, limit, size))
+    if (budget_remaining(x, DOWNLOAD) - size < size_to_follow ||
+        spend(x, DOWNLOAD, size, size) < size)
         return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.download");
     x->received += size;
     return true;
@@ -325,7 +334,7 @@ static void on_response_body(void *owner, struct span bytes)
     if (!is_relaying(x) || !log_is_available(x))
         return;
     int64_t size = (int64_t)bytes.len;
-    int64_t granted = budget_take_some(&x->session->download, limits_of(x)->download, size);
+    int64_t granted = spend(x, DOWNLOAD, 0, size);
     bytes = span_take(bytes, (size_t)granted);
     x->received += granted;
     if (!x->is_connect)

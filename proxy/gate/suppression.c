@@ -42,6 +42,8 @@ static const char *name_of(unsigned kind)
 {
     if (kind == UNRECORDED_HANDSHAKE)
         return "handshake";
+    if (kind == UNRECORDED_ALERT)
+        return "alert";
     return kind == UNRECORDED_LOOKUP ? "dns" : reason_info(kind)->name;
 }
 
@@ -75,7 +77,10 @@ static void deliver(struct report *report)
     }
     if (total > 0)
         record_counts(report, counts, total);
-    census_release_source(report->gate->census, report->source);
+    if (report->session != NULL)
+        session_release(report->session);
+    else
+        census_release_source(report->gate->census, report->source);
     timer_stop(&report->timer);
     list_remove(&report->link);
     free(report);
@@ -98,7 +103,10 @@ void suppress(struct gate *gate, struct session *session, struct source *source,
         return;
     struct report *report = mem_alloc(sizeof *report);
     *report = (struct report){.gate = gate, .session = session, .source = source};
-    census_hold_source(gate->census, report->source);
+    if (session != NULL)
+        session_hold(session);
+    else
+        census_hold_source(gate->census, source);
     list_append(&gate->reports, &report->link);
     timer_init(&report->timer, gate->loop, on_due);
     timer_start(&report->timer, SECOND);

@@ -29,6 +29,16 @@
       "addresses") \
     X(BUDGET_SPENT, "budget_spent", 403, "http_request_denied", \
       "it does not fit in what is left of the session's budget; the operator can raise that") \
+    X(SESSION_EXPIRED, "session_expired", 403, "http_request_denied", \
+      "the session's time is over; the operator can make a new one") \
+    X(SESSION_SUSPENDED, "session_suspended", 403, "http_request_denied", \
+      "the session is suspended; only the operator can resume it") \
+    X(SESSION_REVOKED, "session_revoked", 403, "http_request_denied", \
+      "the session has been ended; the operator can make a new one") \
+    X(APPROVAL_PENDING, "approval_pending", 403, "http_request_denied", \
+      "an operator has to approve it and has not yet; send the same request again later") \
+    X(APPROVAL_DENIED, "approval_denied", 403, "http_request_denied", \
+      "an operator was asked and said no") \
     X(NO_SESSION, "no_session", 407, "http_request_denied", \
       "no session matches this client; use a proxy URL of the form http://NAME:TOKEN@proxy, " \
       "from an address that the session lists") \

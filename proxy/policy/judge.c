@@ -1,4 +1,4 @@
-/* The verdict on a request: deny rules, then allow rules, for every reading of its path. */
+/* The verdict on a request: deny, allow, then ask rules, for every reading of its path. */
 #include "proxy/policy/policy.h"
 #include "proxy/policy/readings.h"
 
@@ -20,7 +20,7 @@ struct trial {
     const struct url *url;
     method_set methods;
     bool has_body, is_websocket;
-    struct side deny, allow;
+    struct side deny, allow, ask;
 };
 
 /* A search of one side for one reading of the path. */
@@ -61,6 +61,7 @@ static void trial_init(struct trial *trial, const struct policy *policy, const s
     trial->url = url;
     side_init(&trial->deny, &policy->deny, true, &url->host);
     side_init(&trial->allow, &policy->allow, false, &url->host);
+    side_init(&trial->ask, &policy->ask, false, &url->host);
 }
 
 static bool side_has_paths(const struct side *side)
@@ -217,6 +218,11 @@ static struct verdict denied_by(const struct rule *rule)
     return (struct verdict){.reason = REASON_DENIED_BY_RULE, .rule = rule};
 }
 
+static struct verdict asked_by(const struct rule *rule)
+{
+    return (struct verdict){.asks = true, .rule = rule};
+}
+
 static struct verdict miss(const struct trial *trial, enum reason reason)
 {
     return (struct verdict){
@@ -228,7 +234,7 @@ static struct verdict miss(const struct trial *trial, enum reason reason)
 
 static struct verdict miss_of_endpoint(const struct trial *trial)
 {
-    bool host_is_known = trial->allow.hosts.count > 0;
+    bool host_is_known = trial->allow.hosts.count > 0 || trial->ask.hosts.count > 0;
     return miss(trial, host_is_known ? REASON_PORT_NOT_ALLOWED : REASON_HOST_NOT_ALLOWED);
 }
 
@@ -240,13 +246,19 @@ static struct verdict judge_reading(const struct trial *trial, struct span path)
     struct search allow = search_side(trial, &trial->allow, path);
     if (allow.best != NULL)
         return allowed_by(allow.best);
-    if (allow.missed_by_protocol)
+    struct search ask = search_side(trial, &trial->ask, path);
+    if (ask.best != NULL)
+        return asked_by(ask.best);
+    if (allow.missed_by_protocol || ask.missed_by_protocol)
         return miss(trial, REASON_PROTOCOL_NOT_ALLOWED);
 
     struct port_summary port = summarise(&trial->allow, trial->url->port);
     if (port.first == NULL)
+        port = summarise(&trial->ask, trial->url->port);
+    if (port.first == NULL)
         return miss_of_endpoint(trial);
-    bool is_method = allow.missed_by_method || !methods_allow(port.methods, trial);
+    bool is_method =
+        allow.missed_by_method || ask.missed_by_method || !methods_allow(port.methods, trial);
     return miss(trial, is_method ? REASON_METHOD_NOT_ALLOWED : REASON_PATH_NOT_ALLOWED);
 }
 
@@ -255,7 +267,7 @@ static struct verdict judge_readings(const struct trial *trial, const struct rea
     struct verdict verdict = judge_reading(trial, readings->items[0]);
     for (size_t i = 1; i < readings->count; i++) {
         struct verdict other = judge_reading(trial, readings->items[i]);
-        if (other.allowed != verdict.allowed)
+        if (other.allowed != verdict.allowed || other.asks != verdict.asks)
             return (struct verdict){.reason = REASON_AMBIGUOUS_PATH};
         /* A request that may be a miss must not get what a rule grants, such as its addresses. */
         if (verdict.reason == REASON_NONE && other.reason != REASON_NONE)
@@ -272,14 +284,18 @@ static struct verdict judge_endpoint(const struct trial *trial)
     if (deny != NULL)
         return denied_by(deny);
     const struct rule *allow = summarise(&trial->allow, port).first;
-    return allow != NULL ? allowed_by(allow) : miss_of_endpoint(trial);
+    if (allow != NULL)
+        return allowed_by(allow);
+    const struct rule *ask = summarise(&trial->ask, port).first;
+    return ask != NULL ? asked_by(ask) : miss_of_endpoint(trial);
 }
 
 /* Where no path at all would pass, that is the more useful thing to say. */
 static struct verdict judge_unreadable_path(const struct trial *trial)
 {
     struct verdict verdict = judge_endpoint(trial);
-    return verdict.allowed ? (struct verdict){.reason = REASON_AMBIGUOUS_PATH} : verdict;
+    return verdict.allowed || verdict.asks ? (struct verdict){.reason = REASON_AMBIGUOUS_PATH}
+                                           : verdict;
 }
 
 struct verdict policy_judge(const struct policy *policy, const struct policy_request *request)
@@ -289,7 +305,8 @@ struct verdict policy_judge(const struct policy *policy, const struct policy_req
     trial.methods = methods_of_request(request->method, request->fields);
     trial.has_body = request->has_body;
     trial.is_websocket = request->is_websocket;
-    if (!side_has_paths(&trial.deny) && !side_has_paths(&trial.allow))
+    if (!side_has_paths(&trial.deny) && !side_has_paths(&trial.allow) &&
+        !side_has_paths(&trial.ask))
         return judge_reading(&trial, request->url->path);
 
     struct readings readings;
@@ -315,5 +332,6 @@ struct verdict policy_judge_name(const struct policy *policy, const struct host 
     const struct rule *deny = summarise(&trial.deny, EVERY_PORT).first_unconditional;
     if (deny != NULL)
         return denied_by(deny);
-    return trial.allow.hosts.count > 0 ? allowed_by(NULL) : miss(&trial, REASON_HOST_NOT_ALLOWED);
+    bool is_named = trial.allow.hosts.count > 0 || trial.ask.hosts.count > 0;
+    return is_named ? allowed_by(NULL) : miss(&trial, REASON_HOST_NOT_ALLOWED);
 }

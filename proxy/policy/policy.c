@@ -8,6 +8,13 @@ const char *const rule_mode_names[] = {
     NULL,
 };
 
+const char *const alarm_action_names[] = {
+    [ALARM_ALERT] = "alert",
+    [ALARM_SUSPEND] = "suspend",
+    [ALARM_REVOKE] = "revoke",
+    NULL,
+};
+
 const char *rule_mode_name(enum rule_mode mode)
 {
     return rule_mode_names[mode];
@@ -28,16 +35,27 @@ bool rule_has_port(const struct rule *rule, uint16_t port)
     return rule->port_count == 0;
 }
 
+static void compile(struct rule_list *rules, struct arena *arena)
+{
+    index_build(&rules->index, rules->items, rules->count, arena);
+}
+
 void policy_compile(struct policy *policy, struct arena *arena)
 {
-    index_build(&policy->allow.index, policy->allow.items, policy->allow.count, arena);
-    index_build(&policy->deny.index, policy->deny.items, policy->deny.count, arena);
+    compile(&policy->allow, arena);
+    compile(&policy->deny, arena);
+    compile(&policy->ask, arena);
+    for (size_t i = 0; i < policy->tripwire_count; i++)
+        compile(&policy->tripwires[i].hosts, arena);
 }
 
 void policy_release(struct policy *policy)
 {
     index_free(&policy->allow.index);
     index_free(&policy->deny.index);
+    index_free(&policy->ask.index);
+    for (size_t i = 0; i < policy->tripwire_count; i++)
+        index_free(&policy->tripwires[i].hosts.index);
 }
 
 static bool ports_overlap(const struct rule *a, const struct rule *b)

@@ -95,6 +95,20 @@ struct rule_list {
     struct index index;
 };
 
+enum alarm_action {
+    ALARM_ALERT,
+    ALARM_SUSPEND,
+    ALARM_REVOKE,
+};
+
+extern const char *const alarm_action_names[]; /* NULL follows the last */
+
+struct tripwire {
+    struct rule_list hosts; /* rules that have only a host */
+    struct rate denials;    /* more than these trip it; zeroed if it counts none */
+    enum alarm_action action;
+};
+
 struct policy_limits {
     struct rate rate;
     usec wait;
@@ -108,7 +122,10 @@ struct policy {
     enum audit_bodies bodies;
     struct policy_limits limits;
     struct header_rules headers;
-    struct rule_list allow, deny;
+    struct rule_list allow, deny, ask;
+    struct tripwire *tripwires;
+    size_t tripwire_count;
+    bool has_desk;           /* at http://postern.internal/ */
     size_t rate_slots;       /* how many of its rules have a rate */
     struct span description; /* the effective policy, as JSON */
 };
@@ -135,6 +152,7 @@ struct policy_request {
 
 struct verdict {
     bool allowed;
+    bool asks; /* it is not allowed yet, and `rule` has an operator decide */
     /* Why not. Beside `allowed`, it is the miss that `enforce: false` let through. */
     enum reason reason;
     /* The rule that allowed or denied it; NULL for a miss. */
@@ -142,6 +160,13 @@ struct verdict {
     /* For `host_not_allowed`, an allowed host pattern that is one label away; else NULL. */
     const char *nearest;
 };
+
+static inline const char *verdict_name(const struct verdict *verdict)
+{
+    if (verdict->asks)
+        return "ask";
+    return verdict->allowed ? "allow" : "deny";
+}
 
 /* Judges a request that postern has read. A `tunnel` or `tcp` rule allows it like any other: what
  * may pass unread may also pass read and recorded. `fields` may be NULL. */

@@ -2,20 +2,24 @@
 
 #include <stdlib.h>
 
-struct member {
+struct hand {
     struct crew *crew;
     struct worker *worker;
-    struct task stopped;
+    struct task stopped, reviewed;
+    bool is_running, is_reviewing;
 };
 
 struct crew {
     struct loop *control;
-    struct member members[WORKERS_MAX];
+    struct hand hands[WORKERS_MAX];
     size_t count, running;
     struct door_socket *sockets;
     struct listener **listeners; /* the first worker's, once it has run `listen` */
     size_t listener_count;
     struct task listen;
+    size_t reviewing;
+    bool wants_review;
+    struct list after_this_review, after_next_review;
 };
 
 struct closing_order {
@@ -26,22 +30,22 @@ struct closing_order {
 
 static struct loop *accepting_loop(struct crew *crew)
 {
-    return worker_loop(crew->members[0].worker);
+    return worker_loop(crew->hands[0].worker);
 }
 
 static void on_accepted(void *context, enum door door, int fd, struct endpoint peer)
 {
     struct crew *crew = context;
-    struct worker *lightest = crew->members[0].worker;
+    struct worker *lightest = crew->hands[0].worker;
     for (size_t i = 1; i < crew->count; i++)
-        if (worker_load(crew->members[i].worker) < worker_load(lightest))
-            lightest = crew->members[i].worker;
+        if (worker_load(crew->hands[i].worker) < worker_load(lightest))
+            lightest = crew->hands[i].worker;
     worker_give(lightest, accepting_loop(crew), door, fd, peer);
 }
 
 static void on_datagrams(void *context, int fd)
 {
-    worker_read_datagrams(((struct crew *)context)->members[0].worker, fd);
+    worker_read_datagrams(((struct crew *)context)->hands[0].worker, fd);
 }
 
 static void on_listen(struct task *task)
@@ -66,7 +70,7 @@ void crew_listen(struct crew *crew, struct doors *doors)
 static void stop_workers(struct crew *crew, usec patience)
 {
     for (size_t i = 0; i < crew->count; i++)
-        worker_stop(crew->members[i].worker, patience);
+        worker_stop(crew->hands[i].worker, patience);
 }
 
 /* On the thread that accepts, so that no worker is given a connection after it was told to stop. */
@@ -94,12 +98,49 @@ void crew_stop(struct crew *crew, usec patience)
 void crew_hurry(struct crew *crew)
 {
     for (size_t i = 0; i < crew->count; i++)
-        worker_hurry(crew->members[i].worker);
+        worker_hurry(crew->hands[i].worker);
+}
+
+static void advance_reviews(struct crew *crew)
+{
+    while (crew->reviewing == 0) {
+        for (struct list *link; (link = list_shift(&crew->after_this_review)) != NULL;)
+            loop_defer(crew->control, CONTAINER_OF(link, struct task, link));
+        if (!crew->wants_review)
+            return;
+        crew->wants_review = false;
+        list_splice(&crew->after_this_review, &crew->after_next_review);
+        for (struct hand *hand = crew->hands; hand < crew->hands + crew->count; hand++) {
+            hand->is_reviewing = hand->is_running;
+            crew->reviewing += hand->is_running;
+            if (hand->is_running)
+                worker_review(hand->worker, &hand->reviewed);
+        }
+    }
+}
+
+void crew_review(struct crew *crew, struct task *done)
+{
+    crew->wants_review = true;
+    if (done != NULL)
+        list_append(&crew->after_next_review, &done->link);
+    advance_reviews(crew);
+}
+
+static void on_reviewed(struct task *task)
+{
+    struct hand *hand = CONTAINER_OF(task, struct hand, reviewed);
+    hand->crew->reviewing -= hand->is_reviewing;
+    hand->is_reviewing = false;
+    advance_reviews(hand->crew);
 }
 
 static void on_worker_stopped(struct task *task)
 {
-    CONTAINER_OF(task, struct member, stopped)->crew->running--;
+    struct hand *hand = CONTAINER_OF(task, struct hand, stopped);
+    hand->is_running = false;
+    hand->crew->running--;
+    on_reviewed(&hand->reviewed);
 }
 
 static bool add_worker(struct crew *crew, const struct worker_setup *setup, struct error *error)
@@ -107,10 +148,12 @@ static bool add_worker(struct crew *crew, const struct worker_setup *setup, stru
     struct worker *worker = worker_new(setup, error);
     if (worker == NULL)
         return false;
-    struct member *member = &crew->members[crew->count++];
-    *member = (struct member){crew, worker, {.run = on_worker_stopped}};
-    if (!worker_start(worker, crew->control, &member->stopped, error))
+    struct hand *hand = &crew->hands[crew->count++];
+    *hand =
+        (struct hand){crew, worker, .stopped.run = on_worker_stopped, .reviewed.run = on_reviewed};
+    if (!worker_start(worker, crew->control, &hand->stopped, error))
         return false;
+    hand->is_running = true;
     crew->running++;
     return true;
 }
@@ -120,24 +163,33 @@ struct crew *crew_start(const struct worker_setup *setup, size_t count, struct l
 {
     struct crew *crew = mem_zalloc(1, sizeof *crew);
     crew->control = control;
+    list_init(&crew->after_this_review);
+    list_init(&crew->after_next_review);
     while (crew->count < count) {
         if (!add_worker(crew, setup, error)) {
             crew_stop(crew, 0);
-            crew_finish(crew);
+            crew_wait(crew);
+            crew_free(crew);
             return NULL;
         }
     }
     return crew;
 }
 
-void crew_finish(struct crew *crew)
+void crew_wait(struct crew *crew)
 {
     while (crew->running > 0)
         loop_turn(crew->control);
+}
+
+void crew_free(struct crew *crew)
+{
+    if (crew == NULL)
+        return;
     for (size_t i = 0; i < crew->count; i++)
-        worker_join(crew->members[i].worker);
+        worker_join(crew->hands[i].worker);
     for (size_t i = 0; i < crew->count; i++)
-        worker_free(crew->members[i].worker);
+        worker_free(crew->hands[i].worker);
     free(crew->sockets);
     free(crew->listeners);
     free(crew);

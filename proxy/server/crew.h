@@ -15,9 +15,14 @@ struct crew *crew_start(const struct worker_setup *setup, size_t count, struct l
 void crew_listen(struct crew *crew, struct doors *doors);
 /* Closes the listeners and stops each worker, as worker_stop() says. */
 void crew_stop(struct crew *crew, usec patience);
+/* Has every worker review its exchanges, starting no sooner than now, then runs `done` unless it is
+ * NULL. Reviews that are asked for meanwhile are made as one. */
+void crew_review(struct crew *crew, struct task *done);
 /* After crew_stop(): cuts what is still live. */
 void crew_hurry(struct crew *crew);
-/* Turns the control loop until every worker has stopped, then frees the crew. */
-void crew_finish(struct crew *crew);
+/* Turns the control loop until every worker has stopped. */
+void crew_wait(struct crew *crew);
+/* After that. */
+void crew_free(struct crew *crew);
 
 #endif

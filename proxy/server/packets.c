@@ -95,6 +95,7 @@ static void record_packet(struct packets *p, const struct report *report)
     struct buf *record = audit_event_begin(p->audit, "packet");
     if (session != NULL)
         session_describe(session, record);
+    session_release(session);
     jw_string(record, "decision", "deny");
     jw_text(record, "reason", report->reason);
     if (interface[0] != '\0')

@@ -8,14 +8,17 @@
 
 #include "lib/file.h"
 #include "lib/jw.h"
+#include "proxy/admin/admin.h"
+#include "proxy/config/environment.h"
 #include "proxy/server/crew.h"
 #include "proxy/server/packets.h"
 #include "proxy/server/process.h"
+#include "proxy/tls/roots.h"
 
 #define HOSTS_FILE "/etc/hosts"
 #define HOSTS_FILE_MAX (16 * MIB)
 /* Descriptors that connections may not use: the log's, our own, and each worker's loop and DNS. */
-#define RESERVED_DESCRIPTORS (AUDIT_DESCRIPTORS_MAX + 24)
+#define RESERVED_DESCRIPTORS (AUDIT_DESCRIPTORS_MAX + 32)
 #define RESERVED_FOR_EACH_WORKER 8
 #define FEWEST_SOCKETS 16
 #define MOST_IDLE_FOR_A_WORKER 4096
@@ -34,7 +37,11 @@ struct server {
     struct worker_setup setup;
     struct audit_port *audit;
     struct crew *crew;
-    bool is_stopping;
+    const struct config_source *source;
+    struct registry registry;
+    struct admin admin;
+    char proxy_address[sizeof(struct ip_text)];
+    bool has_registry, has_served;
 };
 
 static bool prepare_process(struct server *s, struct error *error)
@@ -60,12 +67,22 @@ static bool bind_listeners(struct server *s, struct error *error)
     return true;
 }
 
+static bool load_public_files(struct server *s, struct error *error)
+{
+    struct public_files *files = &s->setup.files;
+    const cert_list *chain = ca_chain(s->ca);
+    const char *roots = roots_system_file();
+    pem_append_certificate(&files->ca, sk_X509_value(chain, sk_X509_num(chain) - 1));
+    buf_append(&files->bundle, buf_peek(&files->ca));
+    return roots == NULL || file_read(roots, PEM_FILE_MAX, &files->bundle, error);
+}
+
 static bool load_tls(struct server *s, struct error *error)
 {
     s->ca = s->guest != NULL ? s->guest->ca : ca_open(s->config->state_dir, &s->config->ca, error);
     if (s->ca != NULL)
         s->setup.egress.tls = tls_new(s->ca, s->config->upstream.ca_file, error);
-    return s->setup.egress.tls != NULL;
+    return s->setup.egress.tls != NULL && load_public_files(s, error);
 }
 
 static bool load_hosts(struct server *s, struct error *error)
@@ -91,7 +108,7 @@ static bool count_descriptors(struct server *s, struct error *error)
     /* A fifth is kept for connections to origins, or nobody could be served at the limit. */
     s->connection_limit = MIN(config->limits.connections, sockets - sockets / 5);
     struct census_limits limits = {s->connection_limit, sockets, config->limits.connections};
-    s->setup.egress.census = census_new(limits, config->session_count);
+    s->setup.egress.census = census_new(limits, &s->registry.directory);
     s->setup.egress.most_idle = MIN((size_t)sockets / 8 / s->worker_count, MOST_IDLE_FOR_A_WORKER);
     return true;
 }
@@ -105,10 +122,41 @@ static bool open_log(struct server *s, struct error *error)
     return true;
 }
 
+static void review(void *workers, struct task *done)
+{
+    crew_review(((struct server *)workers)->crew, done);
+}
+
+static bool open_registry(struct server *s, struct error *error)
+{
+    char *state_file = s->guest == NULL ? file_join(s->config->state_dir, JOURNAL_FILE) : NULL;
+    s->registry =
+        (struct registry){.loop = s->loop, .audit = s->audit, .review = review, .workers = s};
+    s->has_registry = true;
+    bool is_open = registry_open(&s->registry, s->config, state_file, error);
+    free(state_file);
+    return is_open;
+}
+
+static struct config *load_again(struct admin *admin, struct error *error)
+{
+    return config_load(CONTAINER_OF(admin, struct server, admin)->source, error);
+}
+
+static bool open_admin(struct server *s, struct error *error)
+{
+    if (s->guest != NULL)
+        return true;
+    struct endpoint address = environment_reachable(s->doors.of[DOOR_PROXY].items[0]);
+    memcpy(s->proxy_address, endpoint_text(address).text, sizeof s->proxy_address);
+    s->admin = (struct admin){&s->registry, s->config, s->proxy_address, .load = load_again};
+    return admin_open(&s->admin, s->state_lock, error);
+}
+
 static bool start_workers(struct server *s, struct error *error)
 {
     s->setup.egress.config = s->config;
-    s->setup.directory = directory_new(s->config);
+    s->setup.directory = &s->registry.directory;
     s->crew = crew_start(&s->setup, s->worker_count, s->loop, error);
     return s->crew != NULL;
 }
@@ -125,16 +173,9 @@ static void record_start(struct server *s)
         jw_string(record, NULL, endpoint_text(s->doors.addresses[i]).text);
     jw_array_end(record);
     audit_event_end(s->audit);
-    directory_record(s->setup.directory, s->audit, "begin");
+    registry_announce(&s->registry);
     if (!audit_port_flush(s->audit))
         say("the audit log cannot be written; requests are refused until it can");
-}
-
-static void record_stop(struct server *s)
-{
-    directory_record(s->setup.directory, s->audit, "end");
-    audit_event_begin(s->audit, "stop");
-    audit_event_end(s->audit);
 }
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
@@ -145,15 +186,15 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     if (read(fd, &signal, sizeof signal) != sizeof signal)
         return;
     if (signal.ssi_signo == SIGHUP) {
-        say("SIGHUP changes nothing; restart postern to use a new configuration");
+        admin_reload_by_signal(&s->admin);
         return;
     }
     /* A second signal does not wait for live exchanges. */
-    if (s->is_stopping)
+    if (s->admin.is_draining)
         crew_hurry(s->crew);
     else
         crew_stop(s->crew, s->config->timeouts.drain);
-    s->is_stopping = true;
+    s->admin.is_draining = true;
 }
 
 static void on_dismissal(evutil_socket_t fd, short what, void *context)
@@ -171,6 +212,7 @@ static void say_ready(const struct server *s)
 
 static void serve(struct server *s)
 {
+    s->has_served = true;
     record_start(s);
     struct packets *packets = s->guest == NULL ? packets_open(&s->config->sandbox) : NULL;
     packets_start(packets, s->loop, s->audit, s->setup.directory);
@@ -187,24 +229,32 @@ static void serve(struct server *s)
         say_ready(s);
     else
         s->guest->ready(s->guest->owner);
-    crew_finish(s->crew);
+    crew_wait(s->crew);
     event_del(&s->on_signal);
     packets_close(packets);
-    record_stop(s);
 }
 
-static bool close_log(struct server *s, struct error *error)
+static bool close_state(struct server *s, struct error *error)
 {
     if (s->setup.log == NULL)
         return true;
+    admin_close(&s->admin);
+    bool is_saved = !s->has_registry || registry_close(&s->registry, s->has_served);
+    if (s->has_served) {
+        audit_event_begin(s->audit, "stop");
+        audit_event_end(s->audit);
+    }
     audit_port_close(s->audit);
-    return audit_close(s->setup.log, error);
+    return audit_close(s->setup.log, error) &&
+           (is_saved || fail(error, "the latest changes to sessions could not be saved"));
 }
 
 static void free_server(struct server *s)
 {
     doors_free(&s->doors);
-    directory_free(s->setup.directory);
+    crew_free(s->crew);
+    buf_free(&s->setup.files.ca);
+    buf_free(&s->setup.files.bundle);
     census_free(s->setup.egress.census);
     hosts_free(s->hosts);
     tls_free(s->setup.egress.tls);
@@ -220,18 +270,22 @@ static void free_server(struct server *s)
 enum server_result server_run(const struct config *config, const struct server_options *options,
                               struct error *error)
 {
-    struct server s = {.config = config, .guest = options->guest, .signals = -1, .state_lock = -1};
+    struct server s = {.config = config,
+                       .guest = options->guest,
+                       .source = options->source,
+                       .signals = -1,
+                       .state_lock = -1};
     if (s.guest != NULL)
         doors_adopt(&s.doors, s.guest->sockets, s.guest->socket_count);
     enum server_result result = SERVER_NOT_STARTED;
     /* The CA comes before the ports: scripts take an open port to mean that they can read it. */
     if (prepare_process(&s, error) && load_tls(&s, error) && bind_listeners(&s, error) &&
         load_hosts(&s, error) && count_descriptors(&s, error) && open_log(&s, error) &&
-        start_workers(&s, error)) {
+        open_registry(&s, error) && open_admin(&s, error) && start_workers(&s, error)) {
         serve(&s);
-        result = close_log(&s, error) ? SERVER_STOPPED : SERVER_FAILED;
+        result = close_state(&s, error) ? SERVER_STOPPED : SERVER_FAILED;
     } else {
-        close_log(&s, &(struct error){0}); /* the first error is the one to tell */
+        close_state(&s, &(struct error){0}); /* the first error is the one to tell */
     }
     free_server(&s);
     return result;

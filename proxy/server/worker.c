@@ -10,7 +10,10 @@ struct worker {
     struct loop *loop;
     struct gate gate;
     struct ingress ingress;
-    struct task stop, hurry;
+    struct task stop, hurry, review;
+    struct task *reviewed;
+    int review_rounds;
+    bool is_closed;
     usec patience;
     atomic_bool is_hurried;
     struct timer deadline;
@@ -50,6 +53,7 @@ struct worker *worker_new(const struct worker_setup *setup, struct error *error)
         .census = setup->egress.census,
         .audit = audit_port_open(setup->log, loop),
         .egress = egress,
+        .files = &setup->files,
     };
     gate_init(&worker->gate);
     ingress_init(&worker->ingress, &worker->gate, setup->egress.tls, setup->transparent);
@@ -64,6 +68,7 @@ struct loop *worker_loop(struct worker *worker)
 
 static void close_gate(struct worker *worker)
 {
+    worker->is_closed = true;
     gate_close(&worker->gate);
     egress_free(worker->gate.egress);
     audit_port_close(worker->gate.audit);
@@ -159,10 +164,32 @@ void worker_stop(struct worker *worker, usec patience)
     loop_post(worker->loop, &worker->stop);
 }
 
+/* A cut takes an exchange's task, and for HTTP/2 its connection's after that. */
+static void on_review(struct task *task)
+{
+    struct worker *worker = CONTAINER_OF(task, struct worker, review);
+    if (worker->is_closed)
+        return;
+    if (worker->review_rounds == 0)
+        gate_review(&worker->gate);
+    if (worker->review_rounds++ < 2)
+        loop_defer(worker->loop, task);
+    else
+        loop_post(worker->control, worker->reviewed);
+}
+
+void worker_review(struct worker *worker, struct task *reviewed)
+{
+    worker->reviewed = reviewed;
+    worker->review_rounds = 0;
+    worker->review.run = on_review;
+    loop_post(worker->loop, &worker->review);
+}
+
 static void on_hurry(struct task *task)
 {
     struct worker *worker = CONTAINER_OF(task, struct worker, hurry);
-    if (worker->gate.is_draining)
+    if (worker->gate.is_draining && !worker->is_closed)
         timer_start(&worker->deadline, 0);
 }
 

@@ -9,6 +9,7 @@ struct worker_setup {
     struct egress_setup egress;
     struct endpoints transparent;
     struct directory *directory;
+    struct public_files files;
     struct audit_log *log;
 };
 
@@ -37,6 +38,9 @@ void worker_give(struct worker *worker, const struct loop *from, enum door door,
 /* Once nothing more will be given: lets live exchanges finish for up to `patience`, cuts the rest,
  * and stops. */
 void worker_stop(struct worker *worker, usec patience);
+/* Has it review its exchanges and then post `reviewed` to the control loop, unless it stops first.
+ * One at a time. */
+void worker_review(struct worker *worker, struct task *reviewed);
 /* Takes away its patience, whether or not the order to stop has reached it. */
 void worker_hurry(struct worker *worker);
 

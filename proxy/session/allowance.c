@@ -47,7 +47,7 @@ int64_t budget_left(const struct budget *budget, int64_t limit)
     return MAX(limit - spent, 0);
 }
 
-static int64_t take_between(struct budget *budget, int64_t limit, int64_t least, int64_t most)
+int64_t budget_take(struct budget *budget, int64_t limit, int64_t least, int64_t most)
 {
     int64_t spent = atomic_load(&budget->spent);
     for (;;) {
@@ -57,16 +57,6 @@ static int64_t take_between(struct budget *budget, int64_t limit, int64_t least,
         if (atomic_compare_exchange_weak(&budget->spent, &spent, spent + amount))
             return amount;
     }
-}
-
-bool budget_take(struct budget *budget, int64_t limit, int64_t amount)
-{
-    return take_between(budget, limit, amount, amount) == amount;
-}
-
-int64_t budget_take_some(struct budget *budget, int64_t limit, int64_t amount)
-{
-    return take_between(budget, limit, 0, amount);
 }
 
 /* `window`, or an empty one that begins now if it is over. */

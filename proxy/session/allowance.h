@@ -23,10 +23,8 @@ struct budget {
 };
 
 int64_t budget_left(const struct budget *budget, int64_t limit);
-/* Takes all of `amount`, or nothing. */
-MUST_USE bool budget_take(struct budget *budget, int64_t limit, int64_t amount);
-/* Takes as much of `amount` as is left, and returns that. */
-MUST_USE int64_t budget_take_some(struct budget *budget, int64_t limit, int64_t amount);
+/* Takes as much of `most` as is left, but nothing if that is below `least`. Returns how much. */
+MUST_USE int64_t budget_take(struct budget *budget, int64_t limit, int64_t least, int64_t most);
 
 /* Counts events in windows of one second. */
 struct meter {
@@ -41,6 +39,7 @@ int64_t meter_count(const struct meter *meter, usec now);
 enum {
     UNRECORDED_HANDSHAKE = REASON_NONE,
     UNRECORDED_LOOKUP = REASON_COUNT,
+    UNRECORDED_ALERT,
     UNRECORDED_KINDS,
 };
 

@@ -16,20 +16,20 @@ struct stock {
 
 struct census {
     struct stock connections, sockets, streams;
-    int64_t session_count;
+    const struct directory *directory;
     _Atomic int64_t sessions_present, unidentified;
     pthread_mutex_t lock;
     struct table sources;
     struct list unheld; /* oldest first */
 };
 
-struct census *census_new(struct census_limits limits, size_t session_count)
+struct census *census_new(struct census_limits limits, const struct directory *directory)
 {
     struct census *census = mem_zalloc(1, sizeof *census);
     census->connections.limit = limits.connections;
     census->sockets.limit = limits.sockets;
     census->streams.limit = limits.streams;
-    census->session_count = (int64_t)session_count;
+    census->directory = directory;
     pthread_mutex_init(&census->lock, NULL);
     list_init(&census->unheld);
     return census;
@@ -56,7 +56,8 @@ static bool is_crowded(const struct stock *stock)
 static bool is_fair(const struct census *census, const struct stock *stock, int64_t held)
 {
     int64_t present = census->sessions_present;
-    int64_t sharers = MAX(MIN(present + 1, census->session_count), 1);
+    int64_t known = census->directory->count;
+    int64_t sharers = MAX(MIN(present + 1, known), 1);
     return !is_crowded(stock) || held <= MAX(stock->limit / sharers, 1);
 }
 
@@ -136,7 +137,8 @@ bool census_enter(struct census *census, struct ip source, struct session *resid
                   struct seat *seat)
 {
     pthread_mutex_lock(&census->lock);
-    *seat = (struct seat){.source = hold_source_at(census, source), .resident = resident};
+    *seat =
+        (struct seat){.source = hold_source_at(census, source), .resident = session_hold(resident)};
     int64_t unidentified = ++seat->source->unidentified;
     pthread_mutex_unlock(&census->lock);
 
@@ -148,8 +150,7 @@ bool census_enter(struct census *census, struct ip source, struct session *resid
     bool has_socket = ++census->sockets.taken <= census->sockets.limit;
     if (!has_connection || !has_socket)
         return false;
-    bool is_known = resident != NULL && resident->config->token == NULL;
-    return (is_known && census_assign(census, seat, resident)) ||
+    return (resident != NULL && !resident->has_token && census_assign(census, seat, resident)) ||
            unidentified <= most_unidentified(census);
 }
 
@@ -159,6 +160,7 @@ static void stop_being_unidentified(struct census *census, struct seat *seat)
     census->unidentified--;
     if (seat->resident != NULL)
         seat->resident->unidentified--;
+    session_release(seat->resident);
     seat->resident = NULL;
 }
 
@@ -176,31 +178,34 @@ static void remove_connection(struct census *census, struct session *session)
     session->sockets--;
 }
 
+static void vacate(struct census *census, struct seat *seat)
+{
+    if (seat->session != NULL)
+        remove_connection(census, seat->session);
+    else
+        stop_being_unidentified(census, seat);
+    session_release(seat->session);
+}
+
 bool census_assign(struct census *census, struct seat *seat, struct session *session)
 {
     if (seat->session == session)
         return true;
     int64_t held = add_connection(census, session);
-    if (held > session->policy->limits.connections ||
-        !is_fair(census, &census->connections, held) ||
+    if (held > session->most_connections || !is_fair(census, &census->connections, held) ||
         !is_fair(census, &census->sockets, session->sockets)) {
         remove_connection(census, session);
         return false;
     }
-    if (seat->session != NULL)
-        remove_connection(census, seat->session);
-    else
-        stop_being_unidentified(census, seat);
+    session_hold(session);
+    vacate(census, seat);
     seat->session = session;
     return true;
 }
 
 void census_leave(struct census *census, struct seat *seat)
 {
-    if (seat->session != NULL)
-        remove_connection(census, seat->session);
-    else
-        stop_being_unidentified(census, seat);
+    vacate(census, seat);
     census_release_source(census, seat->source);
     census->connections.taken--;
     census->sockets.taken--;
@@ -212,8 +217,8 @@ bool census_begin_exchange(struct census *census, struct seat *seat)
         return true;
     struct session *session = seat->session;
     int64_t held = ++session->connections;
-    if (++census->streams.taken <= census->streams.limit &&
-        held <= session->policy->limits.connections && is_fair(census, &census->streams, held))
+    if (++census->streams.taken <= census->streams.limit && held <= session->most_connections &&
+        is_fair(census, &census->streams, held))
         return true;
     census_end_exchange(census, seat);
     return false;
@@ -229,7 +234,7 @@ void census_end_exchange(struct census *census, struct seat *seat)
 
 bool census_take_socket(struct census *census, struct session *session)
 {
-    int64_t held = ++session->sockets;
+    int64_t held = ++session_hold(session)->sockets;
     if (++census->sockets.taken <= census->sockets.limit && is_fair(census, &census->sockets, held))
         return true;
     census_return_socket(census, session);
@@ -239,5 +244,6 @@ bool census_take_socket(struct census *census, struct session *session)
 void census_return_socket(struct census *census, struct session *session)
 {
     session->sockets--;
+    session_release(session);
     census->sockets.taken--;
 }

@@ -5,7 +5,7 @@
 #ifndef POSTERN_SESSION_CENSUS_H
 #define POSTERN_SESSION_CENSUS_H
 
-#include "proxy/session/session.h"
+#include "proxy/session/directory.h"
 
 struct census;
 
@@ -19,7 +19,7 @@ struct source {
     usec unheld_since;
 };
 
-/* One connection from a sandbox. */
+/* One connection from a sandbox. It holds its sessions. */
 struct seat {
     struct source *source;
     struct session *session;  /* NULL until it is identified */
@@ -33,7 +33,8 @@ struct census_limits {
     int64_t streams;     /* exchanges beyond the first on each connection */
 };
 
-struct census *census_new(struct census_limits limits, size_t session_count);
+/* Borrows `directory`. */
+struct census *census_new(struct census_limits limits, const struct directory *directory);
 void census_free(struct census *census);
 
 /* Counts a new connection, which leaves in the end whatever the answer. False if it is one too

@@ -1,88 +1,153 @@
 #include "proxy/session/directory.h"
 
-#include <stdlib.h>
-
 #include "lib/encoding.h"
-
-#define ADDRESS_BITS 128
-
-struct directory {
-    struct session **sessions;
-    size_t count;
-    struct table by_name;
-    struct table by_source; /* keyed by the bytes of a struct cidr */
-    bool has_prefix_length[ADDRESS_BITS + 1];
-};
 
 static struct span key_of(const struct cidr *cidr)
 {
     return (struct span){(const char *)cidr, sizeof *cidr};
 }
 
-static void add(struct directory *directory, struct session *session)
+void directory_init(struct directory *directory)
 {
-    const struct session_config *config = session->config;
-    directory->sessions[directory->count++] = session;
-    table_put(&directory->by_name, span_of(config->name), session);
-    for (size_t i = 0; i < config->source_count; i++) {
-        table_put(&directory->by_source, key_of(&config->sources[i]), session);
-        directory->has_prefix_length[config->sources[i].bits] = true;
-    }
+    *directory = (struct directory){0};
+    pthread_rwlockattr_t attributes;
+    pthread_rwlockattr_init(&attributes);
+    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&directory->lock, &attributes);
+    pthread_rwlockattr_destroy(&attributes);
 }
 
-struct directory *directory_new(const struct config *config)
+void directory_destroy(struct directory *directory)
 {
-    struct directory *directory = mem_zalloc(1, sizeof *directory);
-    directory->sessions = mem_zalloc(config->session_count, sizeof(struct session *));
-    for (size_t i = 0; i < config->session_count; i++)
-        add(directory, session_new(&config->sessions[i]));
-    return directory;
-}
-
-void directory_free(struct directory *directory)
-{
-    if (directory == NULL)
-        return;
-    for (size_t i = 0; i < directory->count; i++)
-        session_free(directory->sessions[i]);
-    free(directory->sessions);
     table_free(&directory->by_name);
     table_free(&directory->by_source);
-    free(directory);
+    pthread_rwlock_destroy(&directory->lock);
 }
 
-void directory_record(const struct directory *directory, struct audit_port *audit,
-                      const char *action)
+/* Changing it */
+
+void directory_lock(struct directory *directory)
 {
-    for (size_t i = 0; i < directory->count; i++)
-        session_record(directory->sessions[i], audit, action);
+    if (directory->lock_depth++ == 0)
+        pthread_rwlock_wrlock(&directory->lock);
 }
 
-struct session *directory_at_source(const struct directory *directory, struct ip source)
+void directory_unlock(struct directory *directory)
+{
+    if (--directory->lock_depth > 0)
+        return;
+    directory->oversight.generation++;
+    pthread_rwlock_unlock(&directory->lock);
+}
+
+struct session *directory_named(const struct directory *directory, struct span name)
+{
+    return table_get(&directory->by_name, name);
+}
+
+struct session *directory_with_prefix(const struct directory *directory, const struct cidr *prefix)
+{
+    return table_get(&directory->by_source, key_of(prefix));
+}
+
+static void remove_prefix(struct directory *directory, const struct cidr *prefix)
+{
+    if (table_remove(&directory->by_source, key_of(prefix)) != NULL)
+        directory->prefixes_of_length[prefix->bits]--;
+}
+
+static void add_prefix(struct directory *directory, const struct cidr *prefix,
+                       struct session *session)
+{
+    const struct session *other = directory_with_prefix(directory, prefix);
+    if (other != NULL && session_has_ended(session) && !session_has_ended(other))
+        return;
+    remove_prefix(directory, prefix);
+    table_put(&directory->by_source, key_of(prefix), session);
+    directory->prefixes_of_length[prefix->bits]++;
+}
+
+void directory_add(struct directory *directory, struct session *session)
+{
+    const struct session_config *config = &session->terms->charter->session;
+    directory_lock(directory);
+    table_put(&directory->by_name, span_of(session->name), session);
+    for (size_t i = 0; i < config->source_count; i++)
+        add_prefix(directory, &config->sources[i], session);
+    directory->count++;
+    directory_unlock(directory);
+}
+
+void directory_remove(struct directory *directory, struct session *session)
+{
+    const struct session_config *config = &session->terms->charter->session;
+    directory_lock(directory);
+    table_remove(&directory->by_name, span_of(session->name));
+    for (size_t i = 0; i < config->source_count; i++)
+        if (directory_with_prefix(directory, &config->sources[i]) == session)
+            remove_prefix(directory, &config->sources[i]);
+    directory->count--;
+    directory_unlock(directory);
+}
+
+void directory_set_terms(struct directory *directory, struct session *session, struct terms *terms)
+{
+    directory_lock(directory);
+    directory_remove(directory, session);
+    session_set_terms(session, terms);
+    directory_add(directory, session);
+    directory_unlock(directory);
+}
+
+/* Reading it */
+
+static struct session *with_longest_prefix(const struct directory *directory, struct ip source)
 {
     for (int bits = ADDRESS_BITS; bits >= 0; bits--) {
-        if (!directory->has_prefix_length[bits])
+        if (directory->prefixes_of_length[bits] == 0)
             continue;
         struct cidr range = cidr_of(source, (unsigned)bits);
-        struct session *session = table_get(&directory->by_source, key_of(&range));
+        struct session *session = directory_with_prefix(directory, &range);
         if (session != NULL && cidr_contains(range, source))
             return session;
     }
     return NULL;
 }
 
-static struct session *with_credentials(const struct directory *directory, struct ip source,
-                                        struct span name, struct span token)
+/* `name` matters only beside a token. */
+static struct session *with_proof(const struct directory *directory, struct span name,
+                                  const struct proof *proof)
 {
-    struct session *session = table_get(&directory->by_name, name);
-    if (session == NULL || !session_has_token(session, token))
-        return NULL;
-    bool is_at_home = session->config->source_count == 0 || session_has_source(session, source);
-    return is_at_home ? session : NULL;
+    struct session *session = proof->kind == PROOF_TOKEN
+                                  ? directory_named(directory, name)
+                                  : with_longest_prefix(directory, proof->source);
+    if (session == NULL || proof->kind == PROOF_SOURCE_ALONE)
+        return session;
+    const struct terms *terms = session->terms;
+    if (proof->kind == PROOF_SOURCE)
+        return terms->has_token ? NULL : session;
+    bool is_at_home =
+        terms->charter->session.source_count == 0 || terms_have_source(terms, proof->source);
+    return is_at_home && terms_have_token(terms, &proof->token) ? session : NULL;
 }
 
-static struct session *with_basic(const struct directory *directory, struct ip source,
-                                  struct span value)
+static struct session *hold_with_proof(struct directory *directory, struct span name,
+                                       const struct proof *proof)
+{
+    pthread_rwlock_rdlock(&directory->lock);
+    struct session *session = session_hold(with_proof(directory, name, proof));
+    pthread_rwlock_unlock(&directory->lock);
+    return session;
+}
+
+struct session *directory_at_source(struct directory *directory, struct ip source)
+{
+    return hold_with_proof(directory, SPAN(""),
+                           &(struct proof){.kind = PROOF_SOURCE_ALONE, .source = source});
+}
+
+static struct session *with_basic(struct directory *directory, struct span value,
+                                  struct proof *proof)
 {
     struct session *session = NULL;
     struct buf decoded = {0};
@@ -90,22 +155,31 @@ static struct session *with_basic(const struct directory *directory, struct ip s
         base64_decode(&decoded, span_trim(value))) {
         struct span token = buf_peek(&decoded);
         struct span name = span_cut(&token, ':');
-        session = with_credentials(directory, source, name, token);
+        proof->kind = PROOF_TOKEN;
+        proof->token = token_hash_of(token);
+        session = token.len > 0 ? hold_with_proof(directory, name, proof) : NULL;
     }
     buf_free(&decoded);
     return session;
 }
 
-struct session *directory_identify(const struct directory *directory, struct ip source,
-                                   const struct http_fields *fields)
+struct session *directory_identify(struct directory *directory, const struct http_fields *fields,
+                                   struct proof *proof)
 {
     struct span name = SPAN("Proxy-Authorization");
     const struct http_field *credentials = http_fields_find(fields, name);
-    if (credentials == NULL) {
-        struct session *session = directory_at_source(directory, source);
-        return session != NULL && session->config->token == NULL ? session : NULL;
-    }
+    if (credentials == NULL || proof->kind == PROOF_SOURCE_ALONE)
+        return hold_with_proof(directory, SPAN(""), proof);
     if (http_fields_count(fields, name) > 1)
         return NULL;
-    return with_basic(directory, source, credentials->value);
+    return with_basic(directory, credentials->value, proof);
+}
+
+bool directory_admits(struct directory *directory, const struct session *session,
+                      const struct proof *proof)
+{
+    pthread_rwlock_rdlock(&directory->lock);
+    bool admits = with_proof(directory, span_of(session->name), proof) == session;
+    pthread_rwlock_unlock(&directory->lock);
+    return admits;
 }

@@ -1,24 +1,65 @@
-/* directory.h: the sessions, and which of them a client belongs to. All threads share it. */
+/* directory.h: which session a client belongs to. All threads read it; the control thread alone
+ * changes it. */
 #ifndef POSTERN_SESSION_DIRECTORY_H
 #define POSTERN_SESSION_DIRECTORY_H
 
 #include "proxy/session/session.h"
 
-struct directory;
+#define ADDRESS_BITS 128
 
-/* Makes a session for each in `config`, which it borrows. */
-struct directory *directory_new(const struct config *config);
-void directory_free(struct directory *directory);
+struct directory {
+    struct oversight oversight;
+    _Atomic int64_t count;
+    int lock_depth;        /* the control thread's */
+    pthread_rwlock_t lock; /* over the rest, and over its sessions' changes of terms */
+    struct table by_name;
+    struct table by_source; /* keyed by the bytes of a struct cidr */
+    size_t prefixes_of_length[ADDRESS_BITS + 1];
+};
 
-/* Writes a `session` record for each. */
-void directory_record(const struct directory *directory, struct audit_port *audit,
-                      const char *action);
+/* What a client showed, kept so that it can be checked again after a change. */
+struct proof {
+    enum {
+        PROOF_SOURCE,
+        PROOF_SOURCE_ALONE, /* on a listener that can carry no token */
+        PROOF_TOKEN,
+    } kind;
+    struct ip source;
+    struct token_hash token;
+};
 
-/* The session with the longest prefix that holds `source`, whether or not it has a token too. */
-struct session *directory_at_source(const struct directory *directory, struct ip source);
-/* The session that a request's Proxy-Authorization names or, if it has none, that its source
- * address belongs to. NULL unless the client shows all that the session asks for. */
-struct session *directory_identify(const struct directory *directory, struct ip source,
-                                   const struct http_fields *fields);
+void directory_init(struct directory *directory);
+/* Once it is empty. */
+void directory_destroy(struct directory *directory);
+
+/* Each returns a held session, or NULL. */
+
+/* The one with the longest prefix that holds `source`, whatever its state or token. */
+struct session *directory_at_source(struct directory *directory, struct ip source);
+/* The one that a request's Proxy-Authorization names or, if it has none, that its source belongs
+ * to, if the client shows all that it asks for. `proof` comes with its source and one of the first
+ * two kinds, and is completed. */
+struct session *directory_identify(struct directory *directory, const struct http_fields *fields,
+                                   struct proof *proof);
+
+/* Whether `proof` would lead to `session` now. */
+bool directory_admits(struct directory *directory, const struct session *session,
+                      const struct proof *proof);
+
+/* The rest are for the control thread. */
+
+/* Borrows a session whose name is free. A source that another has passes to it, unless that one is
+ * live and this one has ended. */
+void directory_add(struct directory *directory, struct session *session);
+void directory_remove(struct directory *directory, struct session *session);
+/* Takes `terms`. No client finds the session missing meanwhile. */
+void directory_set_terms(struct directory *directory, struct session *session, struct terms *terms);
+/* Neither is held. */
+struct session *directory_named(const struct directory *directory, struct span name);
+struct session *directory_with_prefix(const struct directory *directory, const struct cidr *prefix);
+
+/* Around several changes that clients must see as one. */
+void directory_lock(struct directory *directory);
+void directory_unlock(struct directory *directory);
 
 #endif

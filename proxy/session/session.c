@@ -1,103 +1,212 @@
 #include "proxy/session/session.h"
 
-#include <inttypes.h>
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "lib/encoding.h"
 #include "lib/jw.h"
 
-static void hash_token(struct span token, uint8_t hash[TOKEN_HASH_SIZE])
+static void on_tell(struct task *task)
 {
-    mem_must(SHA256((const unsigned char *)token.ptr, token.len, hash));
+    struct session *session = CONTAINER_OF(task, struct session, tell);
+    session->oversight->hear(session->oversight, session, atomic_exchange(&session->news, 0));
+    session_release(session);
 }
 
-struct session *session_new(const struct session_config *config)
+struct session *session_new(struct oversight *oversight, struct terms *terms, const char *id)
 {
-    struct session *session = mem_zalloc(1, sizeof *session);
-    session->config = config;
-    session->policy = config->policy;
-    uint64_t random[2];
+    const char *name = terms->charter->session.name;
+    struct session *session = mem_zalloc(1, sizeof *session + strlen(name) + 1);
+    memcpy(session->name, name, strlen(name) + 1);
+    session->holders = 1;
+    session->oversight = oversight;
+    session->tell.run = on_tell;
+    uint8_t random[SESSION_ID_SIZE / 2];
     random_fill(random, sizeof random);
-    snprintf(session->id, sizeof session->id, "%016" PRIx64 "%08" PRIx32, random[0],
-             (uint32_t)random[1]);
-    if (config->token != NULL)
-        hash_token(span_of(config->token), session->token_hash);
-    session->account = audit_account_new(config->name, session->id, config->policy->limits.audit);
-    session->rule_rates = mem_zalloc(config->policy->rate_slots, sizeof *session->rule_rates);
+    hex_write(session->id, random, sizeof random);
+    if (id != NULL)
+        snprintf(session->id, sizeof session->id, "%s", id);
+    session->account = audit_account_new(name, session->id, 0);
+    pthread_mutex_init(&session->lock, NULL);
+    questions_init(&session->questions);
+    session_set_terms(session, terms);
     return session;
 }
 
-void session_free(struct session *session)
+struct session *session_hold(struct session *session)
 {
+    if (session != NULL)
+        session->holders++;
+    return session;
+}
+
+void session_release(struct session *session)
+{
+    if (session == NULL || --session->holders > 0)
+        return;
+    questions_free(&session->questions);
+    terms_release(session->terms);
     audit_account_release(session->account);
-    free(session->rule_rates);
+    pthread_mutex_destroy(&session->lock);
+    free(session->latest_refusals);
     free(session);
 }
 
-bool session_has_token(const struct session *session, struct span token)
+struct terms *session_terms(struct session *session)
 {
-    if (session->config->token == NULL || token.len == 0)
-        return false;
-    uint8_t hash[TOKEN_HASH_SIZE];
-    hash_token(token, hash);
-    return CRYPTO_memcmp(hash, session->token_hash, sizeof hash) == 0;
+    pthread_mutex_lock(&session->lock);
+    struct terms *terms = terms_hold(session->terms);
+    pthread_mutex_unlock(&session->lock);
+    return terms;
 }
 
-bool session_has_source(const struct session *session, struct ip source)
+void session_set_terms(struct session *session, struct terms *terms)
 {
-    for (size_t i = 0; i < session->config->source_count; i++)
-        if (cidr_contains(session->config->sources[i], source))
-            return true;
-    return false;
+    session->has_token = terms->has_token;
+    session->most_connections = terms->policy->limits.connections;
+    audit_account_set_budget(session->account, terms->policy->limits.audit);
+    pthread_mutex_lock(&session->lock);
+    struct terms *old = session->terms;
+    session->terms = terms;
+    pthread_mutex_unlock(&session->lock);
+    terms_release(old);
 }
 
-bool session_take_turn(struct session *session, const struct rule *rule, usec *wait)
+static enum reason own_stop_reason(const struct session *session)
 {
-    const struct policy_limits *limits = &session->policy->limits;
+    unsigned stops = session->stops;
+    if (stops & (STOP_REVOKED | STOP_REMOVED))
+        return REASON_SESSION_REVOKED;
+    if (stops & STOP_EXPIRED)
+        return REASON_SESSION_EXPIRED;
+    return stops != 0 ? REASON_SESSION_SUSPENDED : REASON_NONE;
+}
+
+enum reason session_stop_reason(const struct session *session)
+{
+    enum reason reason = own_stop_reason(session);
+    return reason == REASON_NONE && session->oversight->all_are_suspended ? REASON_PROXY_SUSPENDED
+                                                                          : reason;
+}
+
+bool session_has_ended(const struct session *session)
+{
+    return (session->stops & ~(unsigned)STOP_SUSPENDED) != 0;
+}
+
+const char *session_state_name(const struct session *session)
+{
+    enum reason reason = own_stop_reason(session);
+    return reason == REASON_NONE ? "active" : reason_info(reason)->name + strlen("session_");
+}
+
+bool session_stop(struct session *session, enum stop stop)
+{
+    bool is_new = (atomic_fetch_or(&session->stops, stop) & stop) == 0;
+    session->oversight->generation++;
+    return is_new;
+}
+
+void session_tell(struct session *session, enum news news)
+{
+    if (news == NEWS_SPENDING && atomic_exchange(&session->spending_is_told, true))
+        return;
+    if (atomic_fetch_or(&session->news, news) == 0)
+        loop_post(session->oversight->control, &session_hold(session)->tell);
+}
+
+bool session_take_turn(struct session *session, const struct policy *policy,
+                       struct bucket *rule_bucket, const struct rate *rule_rate, usec *wait)
+{
+    const struct policy_limits *limits = &policy->limits;
     usec now = clock_now();
-    if (rule == NULL || rule->rate.count >= UNLIMITED)
+    if (rule_bucket == NULL)
         return bucket_take(&session->rate, &limits->rate, now, limits->wait, wait);
 
-    struct bucket *rule_bucket = &session->rule_rates[rule->rate_slot];
-    if (!bucket_take(rule_bucket, &rule->rate, now, limits->wait, wait))
+    if (!bucket_take(rule_bucket, rule_rate, now, limits->wait, wait))
         return false;
     usec policy_wait = 0;
     bool taken = bucket_take(&session->rate, &limits->rate, now, limits->wait, &policy_wait);
     if (!taken)
-        bucket_give_back(rule_bucket, &rule->rate);
+        bucket_give_back(rule_bucket, rule_rate);
     *wait = MAX(*wait, policy_wait);
     return taken;
 }
 
-bool session_count_against_rate(struct session *session)
+bool session_count_against_rate(struct session *session, const struct policy *policy)
 {
     usec wait = 0;
-    return bucket_take(&session->rate, &session->policy->limits.rate, clock_now(), 0, &wait);
+    return bucket_take(&session->rate, &policy->limits.rate, clock_now(), 0, &wait);
 }
 
-void session_describe(const struct session *session, struct buf *record)
+static int64_t limit_of(const struct policy *policy, enum direction direction)
 {
-    jw_string(record, "session", session->config->name);
-    jw_string(record, "session_id", session->id);
+    return direction == UPLOAD ? policy->limits.upload : policy->limits.download;
 }
 
-void session_record(const struct session *session, struct audit_port *audit, const char *action)
+int64_t session_budget_left(const struct session *session, const struct policy *policy,
+                            enum direction direction)
 {
-    const struct session_config *config = session->config;
+    return budget_left(&session->budgets[direction], limit_of(policy, direction));
+}
+
+int64_t session_spend(struct session *session, const struct policy *policy,
+                      enum direction direction, int64_t least, int64_t most)
+{
+    int64_t limit = limit_of(policy, direction);
+    int64_t taken = budget_take(&session->budgets[direction], limit, least, most);
+    if (taken > 0 && limit < UNLIMITED)
+        session_tell(session, NEWS_SPENDING);
+    return taken;
+}
+
+void session_note_refusal(struct session *session, const struct refusal_note *note)
+{
+    pthread_mutex_lock(&session->lock);
+    if (session->latest_refusals == NULL)
+        session->latest_refusals = mem_zalloc(LATEST_REFUSALS, sizeof *note);
+    session->latest_refusals[session->refusals_noted++ % LATEST_REFUSALS] = *note;
+    pthread_mutex_unlock(&session->lock);
+}
+
+size_t session_latest_refusals(struct session *session, struct refusal_note notes[LATEST_REFUSALS])
+{
+    pthread_mutex_lock(&session->lock);
+    size_t count = MIN(session->refusals_noted, LATEST_REFUSALS);
+    for (size_t i = 0; i < count; i++)
+        notes[i] = session->latest_refusals[(session->refusals_noted - 1 - i) % LATEST_REFUSALS];
+    pthread_mutex_unlock(&session->lock);
+    return count;
+}
+
+void session_describe(const struct session *session, struct buf *out)
+{
+    jw_string(out, "session", session->name);
+    jw_string(out, "session_id", session->id);
+}
+
+void session_describe_origin(const struct session_config *config, struct buf *out)
+{
+    jw_object(out, "labels");
+    for (size_t i = 0; i < config->label_count; i++) {
+        jw_key(out, span_of(config->labels[i].name));
+        jw_string(out, NULL, config->labels[i].value);
+    }
+    jw_object_end(out);
+    jw_array(out, "sources");
+    for (size_t i = 0; i < config->source_count; i++)
+        jw_string(out, NULL, cidr_text(config->sources[i]).text);
+    jw_array_end(out);
+}
+
+void session_record(struct session *session, struct audit_port *audit, const char *action)
+{
+    struct terms *terms = session_terms(session);
     struct buf *record = audit_event_begin(audit, "session");
     session_describe(session, record);
     jw_string(record, "action", action);
-    jw_object(record, "labels");
-    for (size_t i = 0; i < config->label_count; i++) {
-        jw_key(record, span_of(config->labels[i].name));
-        jw_string(record, NULL, config->labels[i].value);
-    }
-    jw_object_end(record);
-    jw_array(record, "sources");
-    for (size_t i = 0; i < config->source_count; i++)
-        jw_string(record, NULL, cidr_text(config->sources[i]).text);
-    jw_array_end(record);
-    audit_event_end_with_policy(audit, session->policy->description);
+    jw_string(record, "state", session_state_name(session));
+    session_describe_origin(&terms->charter->session, record);
+    audit_event_end_with_policy(audit, terms->policy->description);
+    terms_release(terms);
 }

@@ -2,47 +2,124 @@
 #ifndef POSTERN_SESSION_SESSION_H
 #define POSTERN_SESSION_SESSION_H
 
+#include "lib/loop.h"
 #include "proxy/audit/trail.h"
-#include "proxy/config/config.h"
-#include "proxy/session/allowance.h"
+#include "proxy/session/questions.h"
 
-#define TOKEN_HASH_SIZE 32
+#define SESSION_ID_SIZE 25 /* with its NUL */
+#define LATEST_REFUSALS 10
+
+/* Why a session's traffic may not pass. Only a suspension can be taken back. */
+enum stop {
+    STOP_SUSPENDED = 1,
+    STOP_EXPIRED = 2,
+    STOP_REVOKED = 4,
+    STOP_REMOVED = 8, /* from the configuration */
+};
+
+enum direction {
+    UPLOAD,
+    DOWNLOAD,
+};
+
+/* What workers tell the control thread. */
+enum news {
+    NEWS_SPENDING = 1, /* of a budget that has a limit, or of a grant's uses */
+    NEWS_STOPPED = 2,  /* by a tripwire */
+};
+
+struct session;
+
+/* What all sessions have in common. */
+struct oversight {
+    /* Rises with every change that could refuse what was allowed. */
+    _Atomic uint64_t generation;
+    atomic_bool all_are_suspended;
+    struct loop *control;
+    void (*hear)(struct oversight *oversight, struct session *session, unsigned news);
+};
+
+struct refusal_note {
+    usec time;
+    enum reason reason;
+    char id[48], subject[200];
+};
 
 struct session {
-    const struct session_config *config;
-    const struct policy *policy;
-    char id[33]; /* never reused */
-    uint8_t token_hash[TOKEN_HASH_SIZE];
+    _Atomic size_t holders;
+    struct oversight *oversight;
+    char id[SESSION_ID_SIZE]; /* never reused */
     struct audit_account *account;
+    _Atomic unsigned stops;
 
     struct bucket rate;
-    struct bucket *rule_rates; /* one for each of the policy's rate slots */
-    struct budget upload, download;
+    struct budget budgets[2];
+    _Atomic int64_t requests, denials;
+    _Atomic int64_t most_connections; /* this and the next, from its terms */
+    atomic_bool has_token;
     _Atomic int64_t connections;  /* from its sandbox */
     _Atomic int64_t sockets;      /* those and its connections to origins */
     _Atomic int64_t unidentified; /* connections from its sources that have no session yet */
     struct refusals refusals;
-    struct meter lookups;
+    struct meter lookups, alerts;
     struct meter unpaid_connects; /* that carried no request, with no rate left to count against */
+    struct questions questions;
+
+    pthread_mutex_t lock; /* over the next three */
+    struct terms *terms;
+    struct refusal_note *latest_refusals; /* a ring; NULL until the first */
+    size_t refusals_noted;
+
+    struct task tell;
+    _Atomic unsigned news;
+    atomic_bool spending_is_told; /* and is yet to be saved */
+    void *keeper;                 /* the control thread's own */
+    char name[];
 };
 
-/* Borrows `config`. */
-struct session *session_new(const struct session_config *config);
-void session_free(struct session *session);
+/* Takes `terms`, and has one holder. With no `id` it gets a new one. */
+struct session *session_new(struct oversight *oversight, struct terms *terms, const char *id);
+/* Both pass NULL by. */
+struct session *session_hold(struct session *session);
+void session_release(struct session *session);
 
-/* Takes the same time wherever a wrong token differs. */
-bool session_has_token(const struct session *session, struct span token);
-bool session_has_source(const struct session *session, struct ip source);
+/* Returns them held. */
+struct terms *session_terms(struct session *session);
+/* Takes `terms`. For a session that is in a directory, use directory_set_terms(). */
+void session_set_terms(struct session *session, struct terms *terms);
 
-/* Counts a request against the policy's rate and, if it has one, `rule`'s. The request must then
- * be held for `wait`. If that is longer than the policy allows, nothing is counted. */
-MUST_USE bool session_take_turn(struct session *session, const struct rule *rule, usec *wait);
+/* Why nothing of it may pass, or REASON_NONE. */
+enum reason session_stop_reason(const struct session *session);
+bool session_has_ended(const struct session *session);
+/* `active`, `suspended`, `expired` or `revoked`. */
+const char *session_state_name(const struct session *session);
+/* False if it was stopped so already. */
+bool session_stop(struct session *session, enum stop stop);
+/* Has the control thread hear of it soon. */
+void session_tell(struct session *session, enum news news);
+
+/* Counts a request against the policy's rate and, if it is not NULL, against a rule's. The request
+ * must then be held for `wait`. If that is longer than the policy allows, nothing is counted. */
+MUST_USE bool session_take_turn(struct session *session, const struct policy *policy,
+                                struct bucket *rule_bucket, const struct rate *rule_rate,
+                                usec *wait);
 /* Counts something that is not held. False if no rate was left. */
-bool session_count_against_rate(struct session *session);
+bool session_count_against_rate(struct session *session, const struct policy *policy);
 
-/* Writes a `session` record; `action` is "begin" or "end". */
-void session_record(const struct session *session, struct audit_port *audit, const char *action);
-/* Adds the fields that name a session to a record. */
-void session_describe(const struct session *session, struct buf *record);
+int64_t session_budget_left(const struct session *session, const struct policy *policy,
+                            enum direction direction);
+/* Takes as much of `most` as is left, but nothing if that is below `least`. Returns how much. */
+MUST_USE int64_t session_spend(struct session *session, const struct policy *policy,
+                               enum direction direction, int64_t least, int64_t most);
+
+void session_note_refusal(struct session *session, const struct refusal_note *note);
+/* Newest first. Returns how many there are. */
+size_t session_latest_refusals(struct session *session, struct refusal_note notes[LATEST_REFUSALS]);
+
+/* Writes a `session` record. */
+void session_record(struct session *session, struct audit_port *audit, const char *action);
+/* Each adds fields to a JSON object: those that name a session, and its labels and sources. */
+void session_describe(const struct session *session, struct buf *out);
+void session_describe_origin(const struct session_config *config, struct buf *out);
 
 #endif

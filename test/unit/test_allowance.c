@@ -48,7 +48,7 @@ static void *spend(void *context)
 {
     struct spending *spending = context;
     for (int i = 0; i < 20000; i++)
-        spending->granted += budget_take_some(&spending->budget, 100003, 7);
+        spending->granted += budget_take(&spending->budget, 100003, 1, 7);
     return NULL;
 }
 
@@ -61,7 +61,7 @@ TEST(threads_together_spend_a_budget_exactly)
     for (size_t i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     ck_assert_int_eq(spending.granted, 100003);
-    ck_assert(!budget_take(&spending.budget, 100003, 1));
+    ck_assert_int_eq(budget_left(&spending.budget, 100003), 0);
 }
 
 TEST(a_meter_forgets_after_a_second)

@@ -115,7 +115,7 @@ def _check_pairs(records: list[Record]) -> None:
 
 def _check_coverage(records: list[Record], seen: Sequence[Request]) -> None:
     """Each request that an origin saw was allowed in the log, or came by an unread tunnel."""
-    allowed = [r for r in records if r["event"] == "request" and r["decision"] == "allow"]
+    allowed = [r for r in records if r["event"] == "request" and r["decision"] != "deny"]
     unread = {record["host"] for record in allowed if record.get("mode") in _UNREAD_MODES}
     recorded = Counter((r["method"], r["url"].partition("://")[2].partition("?")[0])
                        for r in allowed)

@@ -4,17 +4,20 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from kit import HOST, KIB, resolver
 from kit.client import Client
 from kit.log import Log, Record
-from kit.message import Response
+from kit.message import Response, head, length
 from kit.pki import trusting
 from kit.waiting import PATIENCE, until
+from kit.wire import Wire
 
 Settings = dict[str, Any]
 
@@ -142,8 +145,29 @@ class Proxy:
                           *(["--address", address] if address else []), method, url, status=None)
         assert result.stdout, result.stderr
         verdict: Record = json.loads(result.stdout)
-        assert result.returncode == {"allow": 0, "deny": 1}[verdict["decision"]]
+        assert result.returncode == {"allow": 0, "deny": 1, "ask": 1}[verdict["decision"]]
         return verdict
+
+    def call(self, method: str, path: str, body: object = None, *, status: int = 200) -> Record:
+        """Calls the admin API, which must answer with `status`. Bytes are sent as they are."""
+        if not isinstance(body, bytes):
+            body = b"" if body is None else json.dumps(body).encode()
+        folder = os.open(self.state, os.O_PATH)  # the whole path may be too long for a socket
+        with socket.socket(socket.AF_UNIX) as sock:
+            sock.connect(f"/proc/self/fd/{folder}/admin.sock")
+            os.close(folder)
+            wire = Wire(sock)
+            with suppress(BrokenPipeError):
+                wire.send(head(f"{method} {path} HTTP/1.1", [length(len(body))]) + body)
+            response = Response.read_head(wire)
+            response.read_body()
+        assert response.status == status, response.body
+        return dict(json.loads(response.body))
+
+    def create(self, **fields: Any) -> str:
+        """Makes a session, by default with the policy `main`, and returns its NAME:TOKEN."""
+        made = self.call("POST", "/v1/sessions", {"policy": "main", **fields}, status=201)
+        return f"{made['name']}:{made['token']}"
 
     def client(self, scheme: str = "http", host: str = HOST, *, port: int | None = None,
                source: str | None = None, login: str | None = None,
@@ -169,7 +193,7 @@ class Proxy:
         answer = json.loads(response.body)
         assert (answer["reason"], answer["id"]) == (reason, response.get("Postern-Id"))
         record = self.log.one("request", id=answer["id"])
-        if record["decision"] == "allow":
+        if record["decision"] != "deny":
             record = self.log.one("response", id=answer["id"])
         assert (record["status"], record["reason"]) == (status, reason)
         return record

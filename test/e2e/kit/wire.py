@@ -23,7 +23,8 @@ class Wire:
 
     def __init__(self, sock: socket.socket) -> None:
         sock.settimeout(PATIENCE)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.sock = sock
         self.tls: ssl.SSLObject | None = None
         self.sent = 0  # this and `received` count the socket's bytes

@@ -1,0 +1,267 @@
+/* Grants, and the approvals that may end in one. */
+#include <stdlib.h>
+
+#include "proxy/admin/call.h"
+
+#define USUAL_GRANT_TTL HOUR
+#define USUAL_DENIAL_TTL (10 * MINUTE)
+#define MOST_APPROVALS_LISTED 1000
+
+static bool is_enforceable(struct api_call *call, const struct member *member,
+                           const struct grant *grant)
+{
+    struct policy together = terms_policy_of_grant(member_terms(member), grant);
+    struct conflict conflict = policy_find_conflict(&together);
+    return conflict.allow == NULL ||
+           api_refuse(call, 400, "bad_request",
+                      "allow: mode %s passes bytes unread, so the deny "
+                      "rule %s could be evaded",
+                      rule_mode_name(conflict.allow->mode), conflict.deny->name);
+}
+
+/* Returns the member's new grant, or refuses the call. */
+static const struct grant *add_grant(struct api_call *call, struct member *member, json_t *rule,
+                                     usec ttl, int64_t uses)
+{
+    struct error error;
+    const char *why = json_string_value(json_object_get(call->body, "reason"));
+    char *text = mem_must(json_dumps(rule, JSON_COMPACT | JSON_ENCODE_ANY));
+    struct grant *grant = grant_read(call->registry->config, member_terms(member)->charter, NULL,
+                                     text, why != NULL ? why : "", &error);
+    free(text);
+    if (grant == NULL) {
+        api_refuse(call, 400, "bad_request", "%s%s",
+                   span_starts(span_of(error.text), SPAN("allow")) ? "" : "allow: ", error.text);
+        return NULL;
+    }
+    grant->expires = MIN(clock_wall() + ttl, UNLIMITED);
+    grant->uses_left = uses;
+    bool is_added =
+        is_enforceable(call, member, grant) &&
+        (member_add_grant(member, grant) ||
+         api_refuse(call, 409, "conflict", "a session may have %d grants at once", GRANTS_MAX));
+    grant_release(grant);
+    if (!is_added)
+        return NULL;
+    member_settle(member);
+    return member_terms(member)->grants[member_terms(member)->grant_count - 1];
+}
+
+/* In the log a rule is text, since it may be a string or an object. */
+static void record_grant(struct buf *record, const struct grant *grant)
+{
+    jw_string(record, "grant", grant->id);
+    jw_string(record, "rule", grant->rule_json);
+    if (grant->expires < UNLIMITED)
+        jw_time(record, "expires", grant->expires);
+    if (grant->uses_left < UNLIMITED)
+        jw_number(record, "uses", grant->uses_left);
+}
+
+static bool read_grant(struct api_call *call, usec *ttl, int64_t *uses)
+{
+    json_t *rule = json_object_get(call->body, "allow");
+    json_t *count = json_object_get(call->body, "uses");
+    if (!json_is_string(rule) && !json_is_object(rule))
+        return api_refuse(call, 400, "bad_request",
+                          "allow must be one rule: a host, or an object with one");
+    if (count != NULL && (json_integer_value(count) < 1 || json_integer_value(count) > INT32_MAX))
+        return api_refuse(call, 400, "bad_request", "uses must be a whole number from 1 to %d",
+                          INT32_MAX);
+    *uses = count != NULL ? json_integer_value(count) : UNLIMITED;
+    if (json_object_get(call->body, "ttl") == NULL)
+        return api_refuse(call, 400, "bad_request",
+                          "ttl is missing; say how long the grant lasts, such as \"15m\"");
+    return api_lifetime(call, "ttl", ttl);
+}
+
+void api_create_grant(struct api_call *call)
+{
+    struct member *member = api_member(call, true);
+    usec ttl = 0;
+    int64_t uses = 0;
+    if (member == NULL || !read_grant(call, &ttl, &uses) || !api_disk_is_available(call))
+        return;
+    const struct grant *grant =
+        add_grant(call, member, json_object_get(call->body, "allow"), ttl, uses);
+    if (grant == NULL)
+        return;
+    jw_string(&call->answer, "id", grant->id);
+    grant_describe(grant, &call->answer);
+    record_grant(api_record(call, "grant", member->session), grant);
+    api_commit(call, 201, COMMIT_AMENDS);
+}
+
+void api_list_grants(struct api_call *call)
+{
+    const struct member *member = api_member(call, false);
+    if (member == NULL)
+        return;
+    const struct terms *terms = member_terms(member);
+    jw_array(&call->answer, "grants");
+    for (size_t i = 0; i < terms->grant_count; i++) {
+        if (terms->grants[i]->uses_left == 0)
+            continue;
+        jw_object(&call->answer, NULL);
+        jw_string(&call->answer, "id", terms->grants[i]->id);
+        grant_describe(terms->grants[i], &call->answer);
+        jw_string(&call->answer, "reason", terms->grants[i]->why);
+        jw_object_end(&call->answer);
+    }
+    jw_array_end(&call->answer);
+    api_reply(call, 200);
+}
+
+/* One, named in the path, the query or the body; or else all. */
+void api_delete_grants(struct api_call *call)
+{
+    struct member *member = api_member(call, false);
+    const char *named = "";
+    if (member == NULL || !api_text(call, "id", &named))
+        return;
+    struct span id = call->operands[1].len > 0 ? call->operands[1] : span_of(named);
+    api_next_parameter(call, &call->query, "id", &id);
+    size_t count = member_withdraw_grants(member, id, id.len > 0 ? 0 : UNLIMITED);
+    if (id.len > 0 && count == 0) {
+        api_refuse(call, 404, "not_found", "the session has no grant with that id");
+        return;
+    }
+    member_settle(member);
+    jw_number(&call->answer, "count", (int64_t)count);
+    struct buf *record = api_record(call, "withdraw", member->session);
+    if (id.len > 0)
+        jw_text(record, "grant", id);
+    jw_number(record, "count", (int64_t)count);
+    api_commit(call, 200, COMMIT_STOPS);
+}
+
+/* Approvals */
+
+struct listing {
+    struct buf *out;
+    const struct session *session;
+    int64_t count;
+};
+
+static void list_question(void *context, const struct question *question)
+{
+    struct listing *listing = context;
+    struct buf *out = listing->out;
+    if (listing->count++ >= MOST_APPROVALS_LISTED)
+        return;
+    jw_object(out, NULL);
+    jw_string(out, "id", question->id);
+    jw_string(out, "session", listing->session->name);
+    jw_string(out, "kind", question->is_wish ? "access" : "request");
+    jw_string(out, "method", question->method);
+    jw_string(out, "url", question->url);
+    if (question->url_is_cut)
+        jw_bool(out, "url_is_cut", true);
+    if (question->is_wish)
+        jw_string(out, "reason", question->why);
+    jw_string(out, "request", question->request_id);
+    jw_time(out, "asked", question->asked);
+    jw_number(out, "held", (int64_t)question->held);
+    jw_object_end(out);
+}
+
+int64_t describe_approvals(struct registry *registry, struct buf *out)
+{
+    struct listing listing = {.out = out};
+    jw_array(out, "approvals");
+    list_each (link, &registry->members) {
+        struct session *session = CONTAINER_OF(link, struct member, link)->session;
+        listing.session = session;
+        if (!session_has_ended(session))
+            questions_visit(&session->questions, list_question, &listing);
+    }
+    jw_array_end(out);
+    return listing.count;
+}
+
+void api_list_approvals(struct api_call *call)
+{
+    jw_number(&call->answer, "count", describe_approvals(call->registry, &call->answer));
+    api_reply(call, 200);
+}
+
+struct search {
+    struct span id;
+    struct question found;
+};
+
+static void match_question(void *context, const struct question *question)
+{
+    struct search *search = context;
+    if (span_equal(search->id, span_of(question->id)))
+        search->found = *question;
+}
+
+static struct member *find_question(struct api_call *call, struct search *search)
+{
+    list_each (link, &call->registry->members) {
+        struct member *member = CONTAINER_OF(link, struct member, link);
+        if (!session_has_ended(member->session))
+            questions_visit(&member->session->questions, match_question, search);
+        if (search->found.id[0] != '\0')
+            return member;
+    }
+    api_refuse(call, 404, "not_found", "no open question has that id");
+    return NULL;
+}
+
+struct ruling {
+    bool allows, covers_host;
+    usec ttl;
+};
+
+static bool read_ruling(struct api_call *call, struct ruling *ruling)
+{
+    const char *decision = "", *scope = "url";
+    if (!api_text(call, "decision", &decision) || !api_text(call, "scope", &scope))
+        return false;
+    ruling->allows = strcmp(decision, "allow") == 0;
+    ruling->covers_host = strcmp(scope, "host") == 0;
+    if (!ruling->allows && strcmp(decision, "deny") != 0)
+        return api_refuse(call, 400, "bad_request", "decision must be allow or deny");
+    if (strcmp(scope, "url") != 0 && !(ruling->covers_host && ruling->allows))
+        return api_refuse(call, 400, "bad_request", "scope must be url or, beside allow, host");
+    ruling->ttl = ruling->allows ? 0 : USUAL_DENIAL_TTL;
+    return api_lifetime(call, "ttl", &ruling->ttl) &&
+           (!ruling->allows || api_disk_is_available(call));
+}
+
+void api_answer_approval(struct api_call *call)
+{
+    struct ruling ruling;
+    struct search search = {.id = call->operands[0]};
+    struct member *member = read_ruling(call, &ruling) ? find_question(call, &search) : NULL;
+    if (member == NULL)
+        return;
+    const struct question *question = &search.found;
+    const struct grant *grant = NULL;
+    if (ruling.allows && (ruling.covers_host || question->is_wish)) {
+        ruling.ttl = ruling.ttl > 0 ? ruling.ttl : USUAL_GRANT_TTL;
+        json_t *rule = mem_must(json_string(question->place));
+        grant = add_grant(call, member, rule, ruling.ttl, UNLIMITED);
+        json_decref(rule);
+        if (grant == NULL)
+            return;
+    }
+    /* A grant says by itself for how long; withdrawing it must leave nothing behind. */
+    questions_answer(&member->session->questions, search.id,
+                     ruling.allows ? ANSWER_ALLOW : ANSWER_DENY,
+                     grant != NULL && !question->is_wish ? MILLISECOND : ruling.ttl);
+    jw_string(&call->answer, "id", question->id);
+    jw_string(&call->answer, "decision", ruling.allows ? "allow" : "deny");
+    struct buf *record = api_record(call, ruling.allows ? "approve" : "deny", member->session);
+    jw_string(record, "approval", question->id);
+    jw_string(record, "request", question->request_id);
+    if (grant != NULL) {
+        jw_string(&call->answer, "grant", grant->id);
+        record_grant(record, grant);
+    } else if (ruling.ttl > 0 && ruling.ttl < UNLIMITED) {
+        jw_time(record, "expires", clock_wall() + ruling.ttl);
+    }
+    api_commit(call, 200, ruling.allows ? COMMIT_AMENDS : COMMIT_STOPS);
+}

@@ -1,0 +1,107 @@
+/* A change is answered once every worker has acted on it, and it is in the journal and the log. */
+#include <stdlib.h>
+
+#include "proxy/admin/call.h"
+
+#define PATIENCE_OF_A_STOP (250 * MILLISECOND)
+
+/* It outlives its call if the disk is slow. */
+struct commit {
+    struct api_call *call; /* NULL once it is answered */
+    int status;
+    struct task reviewed;
+    struct journal_receipt kept;
+    struct receipt recorded;
+    struct timer patience;
+    bool is_reviewed, has_failed;
+    int writes_left;
+};
+
+bool api_disk_is_available(struct api_call *call)
+{
+    return (audit_is_available(call->registry->audit) &&
+            journal_is_available(call->registry->journal)) ||
+           api_refuse(call, 503, "audit_unavailable",
+                      "the state directory cannot be written, so only stopping works for now");
+}
+
+struct buf *api_record(struct api_call *call, const char *action, const struct session *session)
+{
+    struct buf *record = audit_event_begin(call->registry->audit, "admin");
+    const char *by = json_string_value(json_object_get(call->body, "by"));
+    const char *why = json_string_value(json_object_get(call->body, "reason"));
+    jw_string(record, "action", action);
+    if (session != NULL)
+        session_describe(session, record);
+    jw_string(record, "by", by != NULL ? by : call->peer->who);
+    jw_string(record, "peer", call->peer->who);
+    if (why != NULL)
+        jw_string(record, "why", why);
+    return record;
+}
+
+static void advance(struct commit *commit)
+{
+    struct api_call *call = commit->call;
+    if (call != NULL && commit->is_reviewed && (commit->writes_left == 0 || commit->has_failed)) {
+        timer_stop(&commit->patience);
+        jw_bool(&call->answer, "durable", !commit->has_failed);
+        call->peer->is_committing = false;
+        api_reply(call, commit->status);
+        commit->call = NULL;
+    }
+    if (commit->call == NULL && commit->writes_left == 0)
+        free(commit);
+}
+
+static void on_reviewed(struct task *task)
+{
+    struct commit *commit = CONTAINER_OF(task, struct commit, reviewed);
+    commit->is_reviewed = true;
+    advance(commit);
+}
+
+static void on_kept(struct journal_receipt *receipt, bool is_durable)
+{
+    struct commit *commit = CONTAINER_OF(receipt, struct commit, kept);
+    commit->has_failed |= !is_durable;
+    commit->writes_left--;
+    advance(commit);
+}
+
+static void on_recorded(struct receipt *receipt)
+{
+    struct commit *commit = CONTAINER_OF(receipt, struct commit, recorded);
+    commit->writes_left--;
+    advance(commit);
+}
+
+static void on_out_of_patience(struct timer *timer)
+{
+    struct commit *commit = CONTAINER_OF(timer, struct commit, patience);
+    commit->has_failed |= commit->writes_left > 0;
+    advance(commit);
+}
+
+void api_commit(struct api_call *call, int status, enum commit_kind kind)
+{
+    struct registry *registry = call->registry;
+    struct commit *commit = mem_alloc(sizeof *commit);
+    *commit = (struct commit){
+        .call = call,
+        .status = status,
+        .reviewed.run = on_reviewed,
+        .kept.done = on_kept,
+        .recorded.written = on_recorded,
+        .is_reviewed = kind == COMMIT_ADDS,
+        .writes_left = 2,
+    };
+    call->peer->is_committing = true;
+    audit_event_end_awaited(registry->audit, &commit->recorded);
+    if (!commit->is_reviewed)
+        registry->review(registry->workers, &commit->reviewed);
+    journal_sync(registry->journal, &commit->kept);
+    timer_init(&commit->patience, registry->loop, on_out_of_patience);
+    timer_start(&commit->patience,
+                kind == COMMIT_STOPS ? PATIENCE_OF_A_STOP : call->admin->boot->audit.timeout);
+}

@@ -1,0 +1,68 @@
+/* A session's grants. Each is read as a policy of one rule, so it means what that would. */
+#include "lib/jw.h"
+#include "proxy/admin/registry.h"
+
+static struct charter *read_rule(const struct config *config, const struct charter *of,
+                                 const char *rule_json, struct error *error)
+{
+    static const char *const bodies[] = {
+        [AUDIT_BODIES_FULL] = "full", [AUDIT_BODIES_HASH] = "hash", [AUDIT_BODIES_NONE] = "none"};
+    struct buf json = {0};
+    buf_printf(&json, "{\"name\":\"grant\",\"policy\":{\"bodies\":\"%s\",\"allow\":[%s]}}",
+               bodies[of->session.policy->bodies], rule_json);
+    struct charter *charter = charter_read(config, buf_peek(&json), error);
+    buf_free(&json);
+    return charter;
+}
+
+struct grant *grant_read(const struct config *config, const struct charter *of, const char *id,
+                         const char *rule_json, const char *why, struct error *error)
+{
+    struct charter *charter = read_rule(config, of, rule_json, error);
+    if (charter == NULL)
+        return NULL;
+    char new_id[SHORT_ID_SIZE];
+    make_short_id(new_id);
+    return grant_new(id != NULL ? id : new_id, charter, mem_strdup(rule_json), mem_strdup(why));
+}
+
+bool member_add_grant(struct member *member, struct grant *grant)
+{
+    struct terms *terms = member_terms(member);
+    struct grant *grants[GRANTS_MAX + 1];
+    size_t count = 0;
+    for (size_t i = 0; i < terms->grant_count; i++)
+        if (terms->grant_count < GRANTS_MAX || terms->grants[i]->uses_left > 0)
+            grants[count++] = terms->grants[i];
+    if (count == GRANTS_MAX)
+        return false;
+    grants[count++] = grant;
+    member_amend(member, terms->charter, grants, count);
+    return true;
+}
+
+size_t member_withdraw_grants(struct member *member, struct span id, usec time)
+{
+    struct terms *terms = member_terms(member);
+    struct grant *kept[GRANTS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < terms->grant_count; i++) {
+        struct grant *grant = terms->grants[i];
+        grant->is_withdrawn = span_equal(id, span_of(grant->id)) || grant->expires <= time;
+        if (!grant->is_withdrawn)
+            kept[count++] = grant;
+    }
+    size_t withdrawn = terms->grant_count - count;
+    if (withdrawn > 0)
+        member_amend(member, terms->charter, kept, count);
+    return withdrawn;
+}
+
+void grant_describe(const struct grant *grant, struct buf *out)
+{
+    jw_raw(out, "allow", span_of(grant->rule_json));
+    if (grant->expires < UNLIMITED)
+        jw_time(out, "expires", grant->expires);
+    if (grant->uses_left < UNLIMITED)
+        jw_number(out, "uses", grant->uses_left);
+}

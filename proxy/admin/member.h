@@ -1,0 +1,24 @@
+/* member.h: what the registry's own files share. */
+#ifndef POSTERN_ADMIN_MEMBER_H
+#define POSTERN_ADMIN_MEMBER_H
+
+#include "proxy/admin/registry.h"
+
+static inline struct member *member_of(struct list *link)
+{
+    return CONTAINER_OF(link, struct member, link);
+}
+
+/* Makes a session, which the caller then puts in the directory. It takes `json`; that, `token` and
+ * `id` may each be NULL. */
+struct member *member_new(struct registry *registry, struct charter *charter, char *json,
+                          const struct token_hash *token, const char *id);
+/* Takes it out of the directory, and leaves the journal as it is. */
+void member_free(struct member *member);
+void member_forget(struct member *member);
+
+/* Has the registry hear the workers' news, and save usage as it changes. */
+void registry_watch(struct registry *registry);
+void registry_save_usage(struct registry *registry);
+
+#endif

@@ -1,0 +1,283 @@
+/* The sessions as a whole: restored, brought in line with a configuration, and added to. */
+#include "proxy/admin/member.h"
+
+#include <stdlib.h>
+
+struct member *registry_find(const struct registry *registry, struct span name)
+{
+    struct session *session = directory_named(&registry->directory, name);
+    return session != NULL ? session->keeper : NULL;
+}
+
+static bool is_live_from_api(const struct member *member)
+{
+    return member != NULL && member->charter_json != NULL && !session_has_ended(member->session);
+}
+
+static struct member *owner_of(const struct registry *registry, const struct cidr *source)
+{
+    struct session *session = directory_with_prefix(&registry->directory, source);
+    return session != NULL && !session_has_ended(session) ? session->keeper : NULL;
+}
+
+bool registry_has_room_for(const struct registry *registry, const struct charter *charter,
+                           struct error *error)
+{
+    const struct session_config *wanted = &charter->session;
+    const struct member *namesake = registry_find(registry, span_of(wanted->name));
+    if (namesake != NULL && (namesake->charter_json == NULL || is_live_from_api(namesake)))
+        return fail(error, "name: there is a session %s already", wanted->name);
+    for (size_t i = 0; i < wanted->source_count; i++) {
+        const struct member *owner = owner_of(registry, &wanted->sources[i]);
+        if (owner != NULL)
+            return fail(error, "sources: %s belongs to the session %s",
+                        cidr_text(wanted->sources[i]).text, owner->session->name);
+    }
+    return true;
+}
+
+struct member *registry_create(struct registry *registry, struct charter *charter, char *json,
+                               const struct token_hash *token, usec ttl)
+{
+    directory_lock(&registry->directory);
+    struct member *namesake = registry_find(registry, span_of(charter->session.name));
+    if (namesake != NULL)
+        member_free(namesake);
+    json_object_del(registry->departed, charter->session.name);
+    struct member *member = member_new(registry, charter, json, token, NULL);
+    member->expires = MIN(member->created + ttl, UNLIMITED);
+    directory_add(&registry->directory, member->session);
+    directory_unlock(&registry->directory);
+    session_record(member->session, registry->audit, "begin");
+    member_settle(member);
+    return member;
+}
+
+/* Configurations */
+
+/* A session whose policy no longer reads keeps its name and sources, and is allowed nothing. */
+static struct charter *reread_charter(const struct config *config, const char *json,
+                                      json_t *warnings)
+{
+    struct error error;
+    struct charter *charter = charter_read(config, span_of(json), &error);
+    if (charter != NULL)
+        return charter;
+    json_t *document = json_loads(json, 0, NULL);
+    json_object_set_new(document, "policy", json_object());
+    char *text = document != NULL ? json_dumps(document, JSON_COMPACT) : NULL;
+    charter = text != NULL ? charter_read(config, span_of(text), &(struct error){0}) : NULL;
+    if (charter != NULL)
+        json_array_append_new(warnings, json_sprintf("the session %s is allowed nothing: %s",
+                                                     charter->session.name, error.text));
+    free(text);
+    json_decref(document);
+    return charter;
+}
+
+/* Returns a live session of the API's that a configured one would take the place of, or NULL. */
+static struct member *find_rival(const struct registry *registry, const struct config *config)
+{
+    for (size_t i = 0; i < config->session_count; i++) {
+        const struct session_config *session = &config->sessions[i];
+        struct member *rival = registry_find(registry, span_of(session->name));
+        if (rival != NULL && rival->charter_json == NULL && session_has_ended(rival->session))
+            continue;
+        for (size_t k = 0; !is_live_from_api(rival) && k < session->source_count; k++)
+            rival = owner_of(registry, &session->sources[k]);
+        if (is_live_from_api(rival))
+            return rival;
+    }
+    return NULL;
+}
+
+static void see_off(struct member *member)
+{
+    struct registry *registry = member->registry;
+    bool had_ended = session_has_ended(member->session);
+    json_t *value = saved_value_of(member);
+    json_object_set_new(value, "grants", json_array());
+    json_object_set_new(registry->departed, member->session->name, value);
+    session_stop(member->session, STOP_REMOVED);
+    if (!had_ended)
+        session_record(member->session, registry->audit, "end");
+    member_free(member);
+}
+
+/* NULL if the member has no place under `config`. One of the API's whose name is now configured has
+ * ended, or it would have been a rival. */
+static struct charter *charter_under(const struct config *config, const struct member *member,
+                                     json_t *warnings)
+{
+    const struct session_config *configured = config_session(config, member->session->name);
+    if (member->charter_json == NULL)
+        return configured != NULL ? charter_of(config, configured) : NULL;
+    return configured == NULL ? reread_charter(config, member->charter_json, warnings) : NULL;
+}
+
+static void renew(struct member *member)
+{
+    struct charter *charter = member->next_charter;
+    if (charter == NULL) {
+        (member->charter_json == NULL ? see_off : member_forget)(member);
+        return;
+    }
+    struct terms *terms = terms_hold(member_terms(member));
+    member_amend(member, charter, terms->grants, terms->grant_count);
+    if (!span_equal(terms->policy->description, charter->session.policy->description) &&
+        member->ended == 0)
+        session_record(member->session, member->registry->audit, "change");
+    terms_release(terms);
+    charter_release(charter);
+}
+
+static struct member *welcome(struct registry *registry, const struct session_config *session)
+{
+    struct charter *charter = charter_of(registry->config, session);
+    struct token_hash token = token_hash_of(span_of(session->token != NULL ? session->token : ""));
+    struct member *member =
+        member_new(registry, charter, NULL, session->token != NULL ? &token : NULL, NULL);
+    charter_release(charter);
+    struct saved saved;
+    if (saved_read(json_object_get(registry->departed, session->name), &saved))
+        saved_restore(&saved, member);
+    json_object_del(registry->departed, session->name);
+    directory_add(&registry->directory, member->session);
+    return member;
+}
+
+static void announce(struct member *member)
+{
+    if (member->ended == 0)
+        session_record(member->session, member->registry->audit, "begin");
+    member_withdraw_grants(member, SPAN(""), clock_wall());
+    member_settle(member);
+}
+
+bool registry_reconfigure(struct registry *registry, const struct config *config, json_t *warnings,
+                          struct error *error)
+{
+    const struct member *rival = find_rival(registry, config);
+    if (rival != NULL)
+        return fail(error,
+                    "the file gives a session the name or a source of %s, which was made "
+                    "through the API and is live; revoke that one first",
+                    rival->session->name);
+    config_free(registry->config);
+    registry->config = config_hold(config);
+    /* Reading may take a while, or touch files, so it comes before the lock. */
+    list_each (link, &registry->members)
+        member_of(link)->next_charter = charter_under(config, member_of(link), warnings);
+    directory_lock(&registry->directory);
+    list_each (link, &registry->members)
+        renew(member_of(link));
+    for (size_t i = 0; i < config->session_count; i++)
+        if (registry_find(registry, span_of(config->sessions[i].name)) == NULL)
+            announce(welcome(registry, &config->sessions[i]));
+    directory_unlock(&registry->directory);
+    return true;
+}
+
+/* Starting and stopping */
+
+static bool restore(struct registry *registry, const char *name, json_t *value, json_t *warnings)
+{
+    struct saved saved;
+    if (strcmp(name, SAVED_SWITCH_KEY) == 0) {
+        registry->directory.oversight.all_are_suspended = true;
+        return true;
+    }
+    if (!saved_read(value, &saved))
+        return false;
+    if (saved.charter_json == NULL)
+        return json_object_set(registry->departed, name, value) == 0;
+    struct charter *charter = reread_charter(registry->config, saved.charter_json, warnings);
+    if (charter == NULL || strcmp(charter->session.name, name) != 0) {
+        charter_release(charter);
+        return false;
+    }
+    struct member *member =
+        member_new(registry, charter, mem_strdup(saved.charter_json), &saved.token, saved.id);
+    charter_release(charter);
+    member->created = saved.created;
+    member->expires = saved.expires;
+    saved_restore(&saved, member);
+    directory_add(&registry->directory, member->session);
+    return true;
+}
+
+static bool restore_all(struct registry *registry, const char *path, struct error *error)
+{
+    json_t *objects = journal_read(path, error);
+    json_t *warnings = mem_must(json_array());
+    const char *name = NULL;
+    json_t *value = NULL;
+    bool ok = objects != NULL;
+    json_object_foreach(objects, name, value) ok =
+        ok && (restore(registry, name, value, warnings) ||
+               fail(error, "%s is damaged where it describes the session %s", path, name));
+    for (size_t i = 0; ok && i < json_array_size(warnings); i++)
+        say("warning: %s", json_string_value(json_array_get(warnings, i)));
+    json_decref(objects);
+    json_decref(warnings);
+    return ok;
+}
+
+/* With no proxy running, the operator could not have revoked a rival first. */
+static void make_way(struct registry *registry)
+{
+    for (struct member *rival; (rival = find_rival(registry, registry->config)) != NULL;) {
+        say("warning: the session %s is revoked, since the configuration now has its name or a "
+            "source of it",
+            rival->session->name);
+        session_stop(rival->session, STOP_REVOKED);
+    }
+    list_each (link, &registry->members)
+        if (config_session(registry->config, member_of(link)->session->name) != NULL)
+            member_free(member_of(link));
+}
+
+bool registry_open(struct registry *registry, const struct config *config, const char *state_file,
+                   struct error *error)
+{
+    directory_init(&registry->directory);
+    list_init(&registry->members);
+    registry->config = config_hold(config);
+    registry->departed = mem_must(json_object());
+    registry_watch(registry);
+    if (state_file != NULL && !restore_all(registry, state_file, error))
+        return false;
+    make_way(registry);
+    for (size_t i = 0; i < config->session_count; i++)
+        welcome(registry, &config->sessions[i]);
+    if (state_file == NULL)
+        return true;
+    registry->journal = journal_open(state_file, registry->loop, config->audit.timeout,
+                                     saved_write_all, registry, error);
+    return registry->journal != NULL;
+}
+
+void registry_announce(struct registry *registry)
+{
+    list_each (link, &registry->members)
+        announce(member_of(link));
+}
+
+bool registry_close(struct registry *registry, bool was_announced)
+{
+    registry_save_usage(registry);
+    bool is_saved = registry->journal == NULL || journal_close(registry->journal);
+    registry->journal = NULL;
+    timer_stop(&registry->save_all);
+    timer_stop(&registry->save_spenders);
+    list_each (link, &registry->members) {
+        struct member *member = member_of(link);
+        if (was_announced && member->charter_json == NULL && member->ended == 0)
+            session_record(member->session, registry->audit, "end");
+        member_free(member);
+    }
+    json_decref(registry->departed);
+    config_free(registry->config);
+    directory_destroy(&registry->directory);
+    return is_saved;
+}

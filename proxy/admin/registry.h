@@ -1,0 +1,118 @@
+/* registry.h: every session, as the control thread keeps it: where it came from, when it ends, and
+ * what of it is on disk. All changes to sessions go through here. */
+#ifndef POSTERN_ADMIN_REGISTRY_H
+#define POSTERN_ADMIN_REGISTRY_H
+
+#include "proxy/admin/journal.h"
+#include "proxy/session/directory.h"
+
+#define SESSIONS_MAX 200000
+/* How long an ended session that is not in the configuration is remembered. */
+#define ENDED_SESSION_MEMORY DAY
+
+struct member {
+    struct registry *registry;
+    struct session *session;
+    struct list link; /* oldest first */
+    int64_t serial;
+    char *charter_json;           /* NULL for a configured one */
+    usec created, expires, ended; /* on the wall clock; `ended` is 0 while it lives */
+    struct timer timer;           /* for its next expiry, or its grants', or to be forgotten */
+    struct list spending;         /* linked while it has some to save */
+    struct charter *next_charter; /* during a reload */
+    int64_t saved_usage;          /* a sum that moves whenever its usage does */
+};
+
+/* Set the first four and call registry_open(). */
+struct registry {
+    struct loop *loop;
+    struct audit_port *audit;
+    /* Has every worker look again at what is live, then runs `done` unless it is NULL. */
+    void (*review)(void *workers, struct task *done);
+    void *workers;
+
+    struct directory directory;
+    const struct config *config; /* the latest */
+    struct journal *journal;     /* NULL if nothing is kept */
+    struct list members;
+    int64_t last_serial;
+    /* What is remembered of stopped or spending sessions that have left the configuration. */
+    json_t *departed;
+    struct list spenders;
+    struct timer save_spenders, save_all;
+};
+
+/* Restores what `state_file` holds, which may be NULL, and adds the configured sessions. */
+MUST_USE bool registry_open(struct registry *registry, const struct config *config,
+                            const char *state_file, struct error *error);
+/* Records that the sessions begin; registry_close() records the end of the configured ones. */
+void registry_announce(struct registry *registry);
+/* Once the workers are gone. False if the last changes could not be saved. */
+bool registry_close(struct registry *registry, bool was_announced);
+
+/* Changes nothing if it fails. Adds a sentence to `warnings` for each session that lost its policy.
+ */
+MUST_USE bool registry_reconfigure(struct registry *registry, const struct config *config,
+                                   json_t *warnings, struct error *error);
+
+/* NULL if there is none. */
+struct member *registry_find(const struct registry *registry, struct span name);
+/* Says why no session may have that charter's name or sources. */
+MUST_USE bool registry_has_room_for(const struct registry *registry, const struct charter *charter,
+                                    struct error *error);
+/* Takes `json`, of which `charter` was read. */
+struct member *registry_create(struct registry *registry, struct charter *charter, char *json,
+                               const struct token_hash *token, usec ttl);
+
+static inline struct terms *member_terms(const struct member *member)
+{
+    return member->session->terms; /* only this thread changes them */
+}
+
+/* Gives it other terms, with the same token. */
+void member_amend(struct member *member, struct charter *charter, struct grant *const *grants,
+                  size_t grant_count);
+void member_save(struct member *member);
+/* After a change that bears on its life: saves it, records its end if it has ended, and sets its
+ * timer. */
+void member_settle(struct member *member);
+
+/* grants.c */
+
+/* A grant of the rule for that session, with no expiry or uses yet. With no `id` it gets a new one.
+ */
+struct grant *grant_read(const struct config *config, const struct charter *of, const char *id,
+                         const char *rule_json, const char *why, struct error *error);
+/* Holds `grant`. Grants that are spent make room; false if there is none. */
+MUST_USE bool member_add_grant(struct member *member, struct grant *grant);
+/* Withdraws the grant `id`, and those that expire by `time`. Returns how many. */
+size_t member_withdraw_grants(struct member *member, struct span id, usec time);
+void grant_describe(const struct grant *grant, struct buf *out);
+
+/* saved.c: members in the journal. */
+
+void saved_write_member(const struct member *member, struct buf *out);
+void saved_write_usage(struct member *member, struct buf *out);
+int64_t saved_usage_of(const struct member *member);
+void saved_write_switch(const struct registry *registry, struct buf *out);
+void saved_write_drop(const struct member *member, struct buf *out);
+void saved_write_all(void *registry, struct buf *out);
+/* The member as the journal would have it. */
+json_t *saved_value_of(const struct member *member);
+
+/* What the journal says of a session. Its pointers are into the value that it was read from. */
+struct saved {
+    const char *id, *charter_json; /* the second is NULL for a configured one */
+    struct token_hash token;
+    json_int_t created, expires, ended, upload, download, audit;
+    int is_suspended, is_revoked;
+    json_t *grants, *uses;
+};
+
+#define SAVED_SWITCH_KEY "/suspended" /* no session can have this name */
+
+MUST_USE bool saved_read(json_t *value, struct saved *saved);
+/* Gives a new member its stops, its usage and its grants. */
+void saved_restore(const struct saved *saved, struct member *member);
+
+#endif

@@ -1,0 +1,110 @@
+#include "proxy/admin/call.h"
+
+#define SESSION "/v1/sessions/*"
+#define WHO "by reason " /* every change may say who makes it, and why */
+
+const struct route api_routes[] = {
+    {"POST", "/v1/sessions", "name policy ttl sources labels " WHO, api_create_session},
+    {"GET", "/v1/sessions", "", api_list_sessions},
+    {"GET", SESSION, "", api_show_session},
+    {"PATCH", SESSION, "ttl policy " WHO, api_patch_session},
+    {"DELETE", SESSION, WHO, api_revoke_session},
+    {"POST", SESSION "/suspend", WHO, api_suspend_session},
+    {"POST", SESSION "/resume", WHO, api_resume_session},
+    {"POST", SESSION "/reset", WHO, api_reset_session},
+    {"POST", SESSION "/grants", "allow ttl uses " WHO, api_create_grant},
+    {"GET", SESSION "/grants", "", api_list_grants},
+    {"DELETE", SESSION "/grants", "id " WHO, api_delete_grants},
+    {"DELETE", SESSION "/grants/*", WHO, api_delete_grants},
+    {"GET", "/v1/approvals", "", api_list_approvals},
+    {"POST", "/v1/approvals/*", "decision ttl scope " WHO, api_answer_approval},
+    {"POST", "/v1/suspend", "labels sources " WHO, api_suspend},
+    {"POST", "/v1/resume", "labels sources " WHO, api_resume},
+    {"POST", "/v1/reload", WHO, api_reload},
+    {"GET", "/v1/status", "", api_status},
+    {"GET", "/healthz", "", api_health},
+    {"GET", "/readyz", "", api_readiness},
+    {0},
+};
+
+static bool path_fits(struct span path, struct span pattern, struct span operands[2])
+{
+    size_t count = 0;
+    operands[0] = operands[1] = (struct span){0};
+    while (path.len > 0 && pattern.len > 0) {
+        struct span given = span_cut(&path, '/');
+        struct span wanted = span_cut(&pattern, '/');
+        if (span_equal(wanted, SPAN("*")) && given.len > 0)
+            operands[count++] = given;
+        else if (!span_equal(given, wanted))
+            return false;
+    }
+    return path.len == 0 && pattern.len == 0;
+}
+
+static const struct route *find_route(struct api_call *call)
+{
+    struct span path = call->request->target;
+    call->query = path;
+    path = span_cut(&call->query, '?');
+    const char *other_method = NULL;
+    for (const struct route *route = api_routes; route->path != NULL; route++) {
+        if (!path_fits(path, span_of(route->path), call->operands))
+            continue;
+        if (span_equal(call->request->method, span_of(route->method)))
+            return route;
+        other_method = route->method;
+    }
+    if (other_method != NULL)
+        api_refuse(call, 405, "method_not_allowed", "that path takes another method, such as %s",
+                   other_method);
+    else
+        api_refuse(call, 404, "not_found", "the API has no path %.*s",
+                   SPAN_ARG(span_take(path, 200)));
+    return NULL;
+}
+
+static bool is_among(struct span fields, const char *name)
+{
+    while (fields.len > 0)
+        if (span_equal(span_cut(&fields, ' '), span_of(name)))
+            return true;
+    return false;
+}
+
+static bool read_body(struct api_call *call, const struct route *route)
+{
+    struct span text = span_trim(buf_peek(&call->bytes));
+    if (span_starts(text, SPAN("\xef\xbb\xbf")))
+        text = span_skip(text, 3);
+    if (text.len == 0)
+        text = SPAN("{}");
+    json_error_t problem;
+    call->body = json_loadb(text.ptr, text.len, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &problem);
+    /* jansson's own sentence quotes the body, which may hold a secret. */
+    if (call->body == NULL)
+        return api_refuse(call, 400, "bad_request", "the body %s at line %d, column %d",
+                          json_error_code(&problem) == json_error_duplicate_key ? "repeats a key"
+                                                                                : "is not JSON",
+                          problem.line, problem.column);
+    if (!json_is_object(call->body))
+        return api_refuse(call, 400, "bad_request", "the body must be a JSON object");
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(call->body, name, value) if (
+        !is_among(span_of(route->fields),
+                  name)) return api_refuse(call, 400, "bad_request",
+                                           "unknown field \"%.100s\"; this call takes: %.*s", name,
+                                           SPAN_ARG(route->fields[0] != '\0'
+                                                        ? span_trim(span_of(route->fields))
+                                                        : SPAN("none")));
+    const char *unused = NULL;
+    return api_text(call, "by", &unused) && api_text(call, "reason", &unused);
+}
+
+void api_dispatch(struct api_call *call)
+{
+    const struct route *route = find_route(call);
+    if (route != NULL && read_body(call, route))
+        route->handle(call);
+}

@@ -1,0 +1,84 @@
+#include "proxy/gate/tripwire.h"
+
+#include <stdio.h>
+
+#include "lib/jw.h"
+#include "proxy/gate/suppression.h"
+
+#define ALERTS_RECORDED_EACH_SECOND 10
+
+static void record_alert(const struct suspect *suspect, const struct alert *alert)
+{
+    struct buf *record = audit_event_begin(suspect->gate->audit, "alert");
+    session_describe(suspect->session, record);
+    jw_string(record, "kind", alert->kind);
+    jw_string(record, "action", alarm_action_names[alert->action]);
+    jw_string(record, "detail", alert->detail);
+    if (alert->host != NULL)
+        jw_string(record, "host", alert->host->name);
+    if (suspect->request_id != NULL)
+        jw_string(record, "request", suspect->request_id);
+    audit_event_end_for(suspect->gate->audit, suspect->session->account);
+}
+
+void raise_alert(const struct suspect *suspect, const struct alert *alert)
+{
+    struct session *session = suspect->session;
+    if (alert->action != ALARM_ALERT) {
+        /* A session can be stopped only once, so this record needs no limit. */
+        if (!session_stop(session, alert->action == ALARM_REVOKE ? STOP_REVOKED : STOP_SUSPENDED))
+            return;
+        record_alert(suspect, alert);
+        session_tell(session, NEWS_STOPPED);
+    } else if (meter_add(&session->alerts, clock_now()) <= ALERTS_RECORDED_EACH_SECOND &&
+               log_has_room_for(suspect->gate, session)) {
+        record_alert(suspect, alert);
+    } else {
+        suppress(suspect->gate, session, NULL, UNRECORDED_ALERT);
+    }
+}
+
+static void trip(const struct suspect *suspect, size_t index, const char *kind,
+                 const struct host *host)
+{
+    const struct policy *policy = suspect->terms->policy;
+    char detail[192];
+    snprintf(detail, sizeof detail, "%s/tripwires/%zu", policy->name, index + 1);
+    raise_alert(suspect, &(struct alert){kind, policy->tripwires[index].action, detail, host});
+}
+
+void tripwires_see_host(const struct suspect *suspect, const struct host *host)
+{
+    const struct policy *policy = suspect->terms->policy;
+    for (size_t i = 0; i < policy->tripwire_count && !session_has_ended(suspect->session); i++) {
+        struct host_branches found;
+        index_find_hosts(&policy->tripwires[i].hosts.index, host->name, host->is_ip, &found);
+        if (found.count > 0)
+            trip(suspect, i, "host", host);
+    }
+}
+
+static bool is_denial(enum reason reason)
+{
+    switch (reason) {
+    case REASON_SESSION_EXPIRED:
+    case REASON_SESSION_SUSPENDED:
+    case REASON_SESSION_REVOKED:
+    case REASON_APPROVAL_PENDING:
+    case REASON_NONE:
+        return false;
+    default:
+        return reason_info(reason)->status <= 403 || reason == REASON_HOST_MISMATCH;
+    }
+}
+
+void tripwires_see_refusal(const struct suspect *suspect, enum reason reason)
+{
+    const struct policy *policy = suspect->terms->policy;
+    if (!is_denial(reason))
+        return;
+    for (size_t i = 0; i < policy->tripwire_count; i++)
+        if (policy->tripwires[i].denials.period > 0 &&
+            terms_count_denial(suspect->terms, i, clock_now()))
+            trip(suspect, i, "denials", NULL);
+}

@@ -1,0 +1,29 @@
+/* tripwire.h: alerts, and the stops that come with them when nobody is watching. */
+#ifndef POSTERN_GATE_TRIPWIRE_H
+#define POSTERN_GATE_TRIPWIRE_H
+
+#include "proxy/gate/gate.h"
+
+/* A session that is doing something, and the record of what. */
+struct suspect {
+    struct gate *gate;
+    struct session *session;
+    struct terms *terms;
+    const char *request_id; /* NULL for a lookup */
+};
+
+struct alert {
+    const char *kind;
+    enum alarm_action action;
+    const char *detail;      /* for a person */
+    const struct host *host; /* may be NULL */
+};
+
+/* Carries out the action at once, and records it. */
+void raise_alert(const struct suspect *suspect, const struct alert *alert);
+
+void tripwires_see_host(const struct suspect *suspect, const struct host *host);
+/* Counts a refusal, if it is one that the sandbox brought on by what it asked for. */
+void tripwires_see_refusal(const struct suspect *suspect, enum reason reason);
+
+#endif
