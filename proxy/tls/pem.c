@@ -52,18 +52,29 @@ void pem_free_certificates(cert_list *certificates)
     sk_X509_pop_free(certificates, X509_free);
 }
 
-static bool parse_certificates(BIO *text, const char *path, cert_list *found, struct error *error)
+bool pem_scan_certificates(const char *path, bool (*take)(void *owner, struct span der),
+                           void *owner, struct error *error)
 {
+    BIO *text = read_tidied(path, error);
+    if (text == NULL)
+        return false;
     ERR_clear_error();
-    for (X509 *next; (next = PEM_read_bio_X509(text, NULL, give_no_passphrase, NULL)) != NULL;)
-        if (sk_X509_push(found, next) == 0)
-            fatal("out of memory");
-    bool reached_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+    int count = 0;
+    bool is_sound = true;
+    unsigned char *der = NULL;
+    long len = 0;
+    while (is_sound && PEM_bytes_read_bio(&der, &len, NULL, PEM_STRING_X509, text,
+                                          give_no_passphrase, NULL) == 1) {
+        is_sound = take(owner, (struct span){(char *)der, (size_t)len});
+        count += is_sound;
+        OPENSSL_free(der);
+    }
+    BIO_free(text);
+    bool reached_end = is_sound && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
     const char *reason = openssl_reason();
     if (!reached_end)
-        return fail(error, "certificate %d in %s is damaged (%s)", sk_X509_num(found) + 1, path,
-                    reason);
-    if (sk_X509_num(found) == 0)
+        return fail(error, "certificate %d in %s is damaged (%s)", count + 1, path, reason);
+    if (count == 0)
         return fail(error,
                     "%s holds no certificate in PEM form (BEGIN CERTIFICATE); if it is DER, "
                     "convert it with `openssl x509 -inform der`",
@@ -71,18 +82,22 @@ static bool parse_certificates(BIO *text, const char *path, cert_list *found, st
     return true;
 }
 
+static bool decode_into(void *found, struct span der)
+{
+    const unsigned char *at = (const unsigned char *)der.ptr;
+    X509 *certificate = d2i_X509(NULL, &at, (long)der.len);
+    if (certificate != NULL && sk_X509_push((cert_list *)found, certificate) == 0)
+        fatal("out of memory");
+    return certificate != NULL;
+}
+
 cert_list *pem_read_certificates(const char *path, struct error *error)
 {
-    BIO *text = read_tidied(path, error);
-    if (text == NULL)
-        return NULL;
     cert_list *found = mem_must(sk_X509_new_null());
-    if (!parse_certificates(text, path, found, error)) {
-        pem_free_certificates(found);
-        found = NULL;
-    }
-    BIO_free(text);
-    return found;
+    if (pem_scan_certificates(path, decode_into, found, error))
+        return found;
+    pem_free_certificates(found);
+    return NULL;
 }
 
 EVP_PKEY *pem_read_key(const char *path, struct error *error)

@@ -13,6 +13,9 @@ typedef STACK_OF(X509) cert_list;
 
 /* Every certificate in the file, of which there is at least one. */
 cert_list *pem_read_certificates(const char *path, struct error *error);
+/* Likewise, but gives each to `take` undecoded. That returns false for one that is damaged. */
+MUST_USE bool pem_scan_certificates(const char *path, bool (*take)(void *owner, struct span der),
+                                    void *owner, struct error *error);
 void pem_free_certificates(cert_list *certificates);
 /* The first private key in the file. It never asks for a passphrase. */
 EVP_PKEY *pem_read_key(const char *path, struct error *error);

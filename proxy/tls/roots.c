@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "proxy/tls/pem.h"
+#include "proxy/tls/shelf.h"
 
 const char *roots_system_file(void)
 {
@@ -20,16 +21,19 @@ const char *roots_system_file(void)
     return NULL;
 }
 
-static bool add_file(X509_STORE *store, const char *path, const char *role, struct error *error)
+static bool shelve(void *shelf, struct span der)
 {
-    cert_list *roots = pem_read_certificates(path, error);
-    if (roots == NULL)
-        return fail(error, "%s: %s", role, error->text);
-    for (int i = 0; i < sk_X509_num(roots); i++)
-        if (X509_STORE_add_cert(store, sk_X509_value(roots, i)) != 1)
-            fatal("out of memory");
-    pem_free_certificates(roots);
-    return true;
+    return shelf_add(shelf, der);
+}
+
+/* The operator's are few, and a damaged one should be told of now. */
+static bool check_and_shelve(void *shelf, struct span der)
+{
+    const unsigned char *at = (const unsigned char *)der.ptr;
+    X509 *certificate = d2i_X509(NULL, &at, (long)der.len);
+    bool is_sound = certificate != NULL;
+    X509_free(certificate);
+    return is_sound && shelf_add(shelf, der);
 }
 
 bool roots_load(X509_STORE *store, const char *extra_file, struct error *error)
@@ -38,6 +42,10 @@ bool roots_load(X509_STORE *store, const char *extra_file, struct error *error)
     if (system_file == NULL && extra_file == NULL)
         say("warning: this system has no root certificates, so no origin can be verified; "
             "install ca-certificates or set upstream.ca_file");
-    return (extra_file == NULL || add_file(store, extra_file, "upstream.ca_file", error)) &&
-           (system_file == NULL || add_file(store, system_file, "the system's roots", error));
+    struct shelf *shelf = shelf_new(store);
+    if (extra_file != NULL && !pem_scan_certificates(extra_file, check_and_shelve, shelf, error))
+        return fail(error, "upstream.ca_file: %s", error->text);
+    if (system_file != NULL && !pem_scan_certificates(system_file, shelve, shelf, error))
+        return fail(error, "the system's roots: %s", error->text);
+    return true;
 }

@@ -17,6 +17,8 @@ from kit.sandbox import SESSIONS, TOKEN
 @pytest.fixture(autouse=True)
 def no_sockets_of_this_machine(own_network):
     subprocess.run(["mount", "-t", "tmpfs", "none", "/run"], check=True)
+    yield
+    subprocess.run(["umount", "--lazy", "/run"], check=True)
 
 
 def probe(proxy, *targets, status=0):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kit import HOST, OTHER, network
+from kit import HOST, OTHER
 from kit.jail import PYTHON, USER
 from kit.network import ORIGIN_V4
 
@@ -173,7 +173,7 @@ def test_bad_usage_runs_nothing(jail, flag, cause):
 
 
 def test_nothing_runs_if_the_proxy_cannot(jail):
-    network.replace_file(str(jail.binary.parent / "roots.pem"), jail.folder / "bad", "no PEM")
+    (jail.binary.parent / "roots.pem").write_text("no PEM")
     assert "upstream.ca_file" in jail.shell("touch ran", status=2).stderr
     assert not (jail.work / "ran").exists()
 

@@ -20,11 +20,15 @@ _CLONE_NEWNS = 0x00020000
 _CLONE_NEWNET = 0x40000000
 _IP_FREEBIND = 15
 
+_replaced: list[str] = []
+
 
 def enter_new() -> None:
     """Moves this thread, and the threads and processes that it starts, to fresh namespaces."""
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET | _CLONE_NEWNS) != 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    while _replaced:  # the new mounts are a copy of the last case's
+        subprocess.run(["umount", "--lazy", _replaced.pop()], check=True)
     ip("link set lo up",
        "route add local 11.22.33.0/24 dev lo",
        "route add local 2a00:e2e::/64 dev lo")
@@ -58,3 +62,4 @@ def replace_file(path: str, stand_in: Path, text: str) -> None:
     """Shows `text` at `path`, to this case alone."""
     stand_in.write_text(text)
     subprocess.run(["mount", "--bind", stand_in, path], check=True)
+    _replaced.append(path)
