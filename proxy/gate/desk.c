@@ -162,6 +162,8 @@ static void answer(void *context, struct span request_body, struct http_head *re
     http_fields_add(&response->fields, response->arena, SPAN("Content-Type"),
                     wants_pem ? SPAN("application/x-pem-file") : SPAN("application/json"));
     http_fields_add(&response->fields, response->arena, SPAN("Cache-Control"), SPAN("no-store"));
+    http_fields_add(&response->fields, response->arena, SPAN("Postern-Id"),
+                    arena_copy(response->arena, span_of(trail_id(x->trail))));
     if (wants_pem) {
         response->status = 200;
         buf_append(body, buf_peek(wants_ca ? &files->ca : &files->bundle));

@@ -295,7 +295,7 @@ static bool forward_response_head(struct exchange *x, const struct http_head *he
         return exchange_end(x, OUTCOME_FAILED, REASON_UPSTREAM_INVALID,
                             "too many interim responses");
     struct http_head edited = *head;
-    edited.fields = headers_for_client(&head->fields, head->arena);
+    edited.fields = x->is_for_desk ? head->fields : headers_for_client(&head->fields, head->arena);
     if (head->status == 101)
         ws_add_upgrade(&edited.fields, head->arena);
     edited.ends_connection = false; /* that was about the origin's connection */

@@ -79,12 +79,14 @@ static void tally(struct summary *s, enum fate fate, struct span line, struct sp
 static void read_response(struct summary *s, struct span line)
 {
     struct span reason = record_word(line, "reason");
-    if (record_field(line, "upstream").len > 0 && !is(record_word(line, "outcome"), "failed"))
+    struct span outcome = record_word(line, "outcome");
+    if (is(outcome, "complete") ||
+        (record_field(line, "upstream").len > 0 && !is(outcome, "failed")))
         tally(s, FATE_REACHED, line, SPAN(""), 1);
-    else if (is(record_word(line, "outcome"), "refused"))
+    else if (is(outcome, "refused"))
         tally(s, FATE_REFUSED, line, reason, 1);
     else
-        tally(s, FATE_FAILED, line, reason.len > 0 ? reason : record_word(line, "outcome"), 1);
+        tally(s, FATE_FAILED, line, reason.len > 0 ? reason : outcome, 1);
 }
 
 static void read_record(struct summary *s, struct span line)

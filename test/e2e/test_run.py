@@ -135,7 +135,9 @@ def test_the_commands_own_servers_and_terminals_work(jail):
 def test_probe_finds_no_leak(jail, origin):
     origin.listen(22)
     targets = [f"--target={ORIGIN_V4}:{port}" for port in (22, 53, 80, 443)]
-    report = json.loads(jail.inside(str(jail.binary), "probe", "--json", *targets).stdout)
+    done = jail.inside(str(jail.binary), "probe", "--json", *targets)
+    report = json.loads(done.stdout)
+    assert "reached postern.internal, 3 times" in done.stderr
     assert report["findings"][0]["detail"] == "postern answers" and not origin.connections
 
 
