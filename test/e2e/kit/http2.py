@@ -148,8 +148,8 @@ class Peer:
             self.wire.send(frame(SETTINGS, ACK, 0))
 
 
-def connect(proxy: Proxy, port: int = 443, host: str = HOST) -> Peer:
-    client = proxy.client()
+def connect(proxy: Proxy, port: int = 443, host: str = HOST, login: str | None = None) -> Peer:
+    client = proxy.client(login=login)
     assert client.connect(f"{host}:{port}").status == 200
     context = trusting(proxy.ca)
     context.set_alpn_protocols(["h2"])

@@ -1,0 +1,161 @@
+"""Grants, and the questions that `ask` rules and postern.internal put to an operator."""
+
+import json
+
+import pytest
+
+from kit import HOST, OTHER, live
+from kit.live import Flow
+from kit.traffic import in_parallel
+from kit.waiting import until
+
+GRANTS = "/v1/sessions/agent/grants"
+ASKING = {"ask": [OTHER]}
+
+
+def grant(proxy, rule=OTHER, **fields):
+    return proxy.call("POST", GRANTS, {"allow": rule, "ttl": "1h", **fields}, status=201)["id"]
+
+
+def other(proxy, scheme="https", **how):
+    return proxy.client(scheme, OTHER, **how)
+
+
+def questions(proxy, count=1):
+    def enough():
+        found = proxy.call("GET", "/v1/approvals")["approvals"]
+        return found if len(found) == count else None
+
+    return until(enough, f"{count} question(s)")
+
+
+def answer(proxy, decision="allow", **fields):
+    return proxy.call("POST", f"/v1/approvals/{questions(proxy)[0]['id']}",
+                      {"decision": decision, **fields})
+
+
+@pytest.mark.threads
+def test_uses_are_exact_across_workers(proxy):
+    proxy.start(workers=4)
+    name = "grant:" + grant(proxy, uses=5, reason="ticket 7")
+    statuses = in_parallel(16, lambda _: other(proxy).get().status)
+    assert sorted(statuses) == [200] * 5 + [403] * 11
+    proxy.log.wait("request", 5, method="GET", decision="allow", rule=name)
+    assert proxy.log.one("admin", action="grant")["why"] == "ticket 7"
+
+
+@pytest.mark.parametrize("end", ["withdrawn", "expired"])
+def test_last_use_goes_on_until_the_grant_ends(proxy, origin, end):
+    live.serve(origin)
+    proxy.start()
+    number = grant(proxy, uses=1, ttl="2s" if end == "expired" else "1h")
+    flow, own = Flow(proxy, host=OTHER), Flow(proxy)
+    proxy.call("POST", "/v1/reload")
+    assert flow.passes()
+    if end == "withdrawn":
+        proxy.call("DELETE", f"{GRANTS}/{number}")
+    until(lambda: not flow.passes(), "the cut")
+    assert own.passes()
+    assert proxy.log.one("response", outcome="cut")["reason"] == "host_not_allowed"
+
+
+def test_deny_rules_and_the_guard_come_before_a_grant(proxy, resolver):
+    resolver.names["inside.example.test"] = ["127.0.0.9"]
+    proxy.start({"deny": [{"host": OTHER, "paths": ["/admin/**"]}]})
+    grant(proxy, "*.example.test")
+    proxy.refused(other(proxy).get("/admin/x"), 403, "denied_by_rule")
+    assert {other(proxy).get(path).status for path in ("/x/../admin", "//admin")} <= {400, 403}
+    proxy.refused(proxy.client(host="inside.example.test").get(), 403, "address_not_allowed")
+    proxy.call("POST", GRANTS, {"allow": {"host": OTHER, "mode": "tunnel"}, "ttl": "1h"}, status=400)
+
+
+@pytest.mark.threads
+def test_held_request_leaves_only_after_a_yes(proxy, origin, resolver):
+    proxy.start(ASKING)
+    client = other(proxy)
+    client.send(client.head("POST", "/held", [("Content-Length", "2")]) + b"hi")
+    assert questions(proxy)[0]["url"] == f"https://{OTHER}/held"
+    assert not resolver.queries and proxy.log.request("/held")["decision"] == "ask"
+    number = answer(proxy, by="ops")["id"]
+    assert client.response().status == 200 and origin.request("/held").body == b"hi"
+    assert proxy.log.one("admin", action="approve", by="ops")["approval"] == number
+    assert proxy.log.request("/held")["approval"] == number
+
+
+def test_yes_is_for_one_retry_of_that_request_by_that_session(proxy):
+    proxy.start(ASKING, timeouts={"approval": "0s"})
+    login = proxy.create()
+    for _ in range(2):
+        proxy.refused(other(proxy).get("/a"), 403, "approval_pending")
+    answer(proxy)
+    unlike = [other(proxy).get("/b"), other(proxy).post("/a", b""),
+              other(proxy, login=login).get("/a")]
+    assert [response.phrase for response in unlike] == ["approval_pending"] * 3
+    assert [other(proxy).get("/a").status for _ in range(2)] == [200, 403]
+
+
+@pytest.mark.parametrize("ruling, statuses", [
+    ({"ttl": "1h"}, ["OK", "OK", "approval_pending"]),
+    ({"scope": "host"}, ["OK", "OK", "OK"]),
+    ({"decision": "deny"}, ["approval_denied", "approval_denied", "approval_pending"]),
+], ids=["ttl", "host", "deny"])
+def test_answer_that_lasts(proxy, ruling, statuses):
+    proxy.start(ASKING, timeouts={"approval": "0s"})
+    proxy.refused(other(proxy).get("/a"), 403, "approval_pending")
+    answer(proxy, **ruling)
+    assert [other(proxy).get(path).phrase for path in ("/a", "/a", "/b")] == statuses
+
+
+def test_client_that_gave_up_does_not_use_the_answer(proxy, origin):
+    proxy.start(ASKING, timeouts={"approval": "10m"})
+    client = other(proxy, "http")
+    client.begin("GET", "/a")
+    client.close()
+    assert proxy.log.response("/a")["reason"] == "approval_pending"
+    answer(proxy)
+    assert other(proxy, "http").get("/a").status == 200 and origin.paths() == ["/a"]
+
+
+def test_questions_are_bounded(proxy):
+    proxy.start(ASKING, timeouts={"approval": "0s"})
+    client = other(proxy)
+    for number in range(70):
+        last = client.get(f"/{number}")
+    assert "too many" in proxy.refused(last, 403, "approval_pending")["detail"]
+    questions(proxy, 64)
+
+
+def test_desk_shows_what_may_be_used_and_nothing_else(proxy, resolver, scheme):
+    proxy.start({"allow": [{"host": HOST, "methods": ["GET"], "addresses": ["10.9.8.0/24"]}],
+                 "deny": ["hidden.test"], "tripwires": [{"hosts": "hidden.test", "action": "alert"}],
+                 "limits": {"upload": 0}})
+    refusal = other(proxy).get("/x?secret")
+    desk = proxy.client(scheme, "postern.internal")
+    text = desk.get().body
+    shown = json.loads(text)
+    assert shown["allow"] == [{"host": HOST, "ports": [80, 443], "methods": ["GET"]}]
+    assert shown["budgets"]["upload"] == {"spent": 0, "left": 0}
+    assert shown["refusals"][0]["id"] == refusal.get("Postern-Id")
+    assert not any(word in text for word in (b"hidden", b"10.9.8", b"secret"))
+    assert desk.get("/ca.pem").body == proxy.ca.read_bytes()
+    assert proxy.ca.read_bytes() in desk.get("/bundle.pem").body
+    assert desk.get("/v1/sessions").status == 404
+    assert proxy.log.request("/ca.pem")["rule"] == "internal" and not resolver.queries
+
+
+def test_desk_takes_a_request_for_more(proxy):
+    proxy.start()
+    desk = proxy.client(host="postern.internal")
+    wish = json.dumps({"url": f"https://{OTHER}/docs", "reason": "to read \x1b[2J"}).encode()
+    assert [desk.post("/requests", body).status for body in (b"{", wish, wish)] == [400, 202, 202]
+    assert questions(proxy)[0]["reason"] == "to read \x1b[2J"
+    number = answer(proxy)["grant"]
+    assert json.loads(desk.post("/requests", wish).body)["state"] == "allowed"
+    assert other(proxy).get("/any").status == 200
+    assert proxy.log.request("/any")["rule"] == f"grant:{number}"
+
+
+def test_desk_that_is_off_is_no_host(proxy, resolver):
+    proxy.start({"allow": ["*"], "internal": False})
+    proxy.refused(proxy.client(host="postern.internal").get(), 403, "host_not_allowed")
+    assert not resolver.queries

@@ -1,0 +1,109 @@
+"""A reload keeps what is still allowed, cuts the rest, and forgets nothing."""
+
+import signal
+
+import pytest
+
+from kit import HOST, OTHER, live
+from kit.live import Flow
+from kit.waiting import until
+
+pytestmark = pytest.mark.threads
+
+BOTH = {"allow": [HOST, OTHER, live.tcp_rule(), live.tcp_rule(OTHER)]}
+
+
+@pytest.fixture(autouse=True)
+def echoing(origin):
+    live.serve(origin)
+
+
+def reload(proxy, policy=None, **settings):
+    proxy.configure(policy, **settings)
+    return proxy.call("POST", "/v1/reload")
+
+
+def test_flows_of_every_kind_are_judged_again(proxy):
+    proxy.start(BOTH)
+    login = proxy.create()
+    stay, go = ([Flow(proxy, kind, host, login) for kind in live.KINDS] for host in (HOST, OTHER))
+    tunnel = proxy.client("https", OTHER)
+    reload(proxy, {"allow": [HOST, live.tcp_rule()]})
+    assert all(flow.passes() for flow in stay) and not any(flow.passes() for flow in go)
+    proxy.refused(tunnel.get(), 403, "host_not_allowed")
+    proxy.log.wait("session", 2, action="change")
+
+
+def test_bad_file_changes_nothing(proxy):
+    proxy.start(BOTH)
+    flow = Flow(proxy, host=OTHER)
+    proxy.configure({"alow": []})
+    assert "did you mean" in proxy.call("POST", "/v1/reload", status=400)["error"]
+    proxy.signal(signal.SIGHUP)
+    until(lambda: "not reloaded" in proxy.stderr, "the complaint")
+    assert flow.passes() and proxy.client(host=OTHER).get().status == 200
+    proxy.log.wait("reload", 2, applied=False)
+
+
+@pytest.mark.parametrize("before, after, kind, reason", [
+    ({"host": HOST, "addresses": "127.0.0.0/8"}, HOST, "http", "address_not_allowed"),
+    (live.tcp_rule(), f"{HOST}:{live.TCP_PORT}", "tcp", "protocol_not_allowed"),
+    (HOST, {"host": HOST, "methods": "GET"}, "websocket", "protocol_not_allowed"),
+], ids=["address", "mode", "websocket"])
+def test_rule_that_narrows_cuts(proxy, origin, resolver, before, after, kind, reason):
+    if reason == "address_not_allowed":
+        resolver.names[HOST] = ["127.0.0.9"]
+        origin.listen(80, "127.0.0.9")
+    proxy.start({"allow": [before]})
+    flow = Flow(proxy, kind)
+    reload(proxy, {"allow": [after]})
+    assert not flow.passes()
+    assert proxy.log.one("response")["reason"] == reason
+
+
+def test_old_token_opens_nothing_not_even_its_tunnels(proxy):
+    def sessions(token):
+        return {"job": {"policy": "main", "token": token * 20}}
+
+    proxy.start(sessions=sessions("a"))
+    flow, tunnel = Flow(proxy, login="job:" + "a" * 20), proxy.client("https", login="job:" + "a" * 20)
+    reload(proxy, sessions=sessions("b"))
+    assert not flow.passes()
+    proxy.refused(tunnel.get(), 403, "session_revoked")
+    assert proxy.client(login="job:" + "b" * 20).get().status == 200
+
+
+def test_session_that_leaves_the_file_and_returns_is_still_stopped_and_spent(proxy):
+    budget = {"limits": {"upload": 1000}}
+    proxy.start(budget)
+    assert proxy.client().post("/", bytes(600)).status == 200
+    proxy.call("POST", "/v1/sessions/agent/suspend")
+    reload(proxy, sessions={})
+    proxy.refused(proxy.client().get(), 407, "no_session")
+    proxy.stop()
+    proxy.serve()
+    reload(proxy, budget)
+    proxy.refused(proxy.client().get(), 403, "session_suspended")
+    proxy.call("POST", "/v1/sessions/agent/resume")
+    proxy.refused(proxy.client().post("/", bytes(600)), 403, "budget_spent")
+    proxy.call("POST", "/v1/sessions/agent/reset")
+    assert proxy.client().post("/", bytes(600)).status == 200
+
+
+def test_session_whose_policy_is_gone_is_allowed_nothing(proxy):
+    proxy.start(policies={"spare": {"allow": [HOST]}})
+    login = proxy.create(name="job", policy="spare")
+    warnings = " ".join(reload(proxy, workers=3)["warnings"])
+    assert "job is allowed nothing" in warnings and "workers needs a restart" in warnings
+    proxy.refused(proxy.client(login=login).get(), 403, "host_not_allowed")
+
+
+def test_file_may_not_take_a_live_sessions_source(proxy):
+    proxy.start()
+    login = proxy.create(name="job", sources="127.0.0.2")
+    proxy.configure(sessions={"new": {"policy": "main", "sources": "127.0.0.2"}})
+    assert "job" in proxy.call("POST", "/v1/reload", status=400)["error"]
+    proxy.stop()
+    proxy.serve()
+    proxy.refused(proxy.client(source="127.0.0.2", login=login).get(), 403, "session_revoked")
+    assert proxy.client(source="127.0.0.2").get().status == 200
