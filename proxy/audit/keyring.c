@@ -37,6 +37,15 @@ bool keyring_load(struct keyring *ring, const char *path, struct error *error)
     return was_read;
 }
 
+bool keyring_load_for(struct keyring *ring, const char *log_dir, const char *path,
+                      struct error *error)
+{
+    char *own = file_join(log_dir, PUBLIC_KEYS_FILE);
+    bool loaded = keyring_load(ring, path != NULL ? path : own, error);
+    free(own);
+    return loaded;
+}
+
 void keyring_free(struct keyring *ring)
 {
     for (size_t i = 0; i < ring->count; i++)

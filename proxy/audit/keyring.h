@@ -12,6 +12,9 @@ struct keyring {
 
 /* Reads one or more Ed25519 public keys in PEM. Free the ring even if this fails. */
 MUST_USE bool keyring_load(struct keyring *ring, const char *path, struct error *error);
+/* Those at `path`, or if that is NULL, the log's own. */
+MUST_USE bool keyring_load_for(struct keyring *ring, const char *log_dir, const char *path,
+                               struct error *error);
 void keyring_free(struct keyring *ring);
 
 /* By a checkpoint's `key`; NULL if it is not on the ring. */

@@ -123,6 +123,14 @@ static bool load(struct keys *keys, const char *directory, const struct key_file
     return loaded;
 }
 
+bool keys_are_there(const char *state_dir)
+{
+    char *path = file_join(state_dir, "keys/signing.key");
+    bool is_there = !file_is_missing(path);
+    free(path);
+    return is_there;
+}
+
 bool keys_load(struct keys *keys, const char *state_dir, struct error *error)
 {
     *keys = (struct keys){0};

@@ -20,6 +20,7 @@ struct keys {
     unsigned char fingerprint[FINGERPRINT_KEY_SIZE];
 };
 
+bool keys_are_there(const char *state_dir);
 /* Reads them from STATE/keys/, making what is missing. Free them even if this fails. */
 MUST_USE bool keys_load(struct keys *keys, const char *state_dir, struct error *error);
 /* Adds the signing key's public half to those in `log_dir`, unless it is there. */

@@ -46,6 +46,13 @@ void reader_open(struct reader *reader, const char *path)
         reader->problem = "it is not a regular file";
 }
 
+void reader_seek(struct reader *reader, int64_t offset)
+{
+    reader->offset = offset;
+    if (reader->problem == NULL && lseek(reader->fd, offset, SEEK_SET) < 0)
+        reader->problem = strerrordesc_np(errno);
+}
+
 bool reader_close(struct reader *reader, struct error *error)
 {
     if (reader->fd >= 0)
@@ -107,67 +114,4 @@ bool reader_next_piece(struct reader *reader, struct span *piece)
 size_t reader_torn_size(const struct reader *reader)
 {
     return buf_len(&reader->unread);
-}
-
-/* The length of the string that starts `text`, with its quotes. */
-static size_t string_size(struct span text)
-{
-    const char *end = text.ptr + text.len;
-    for (const char *at = text.ptr + 1; (at = memchr(at, '"', (size_t)(end - at))) != NULL; at++) {
-        const char *backslashes = at;
-        while (backslashes[-1] == '\\')
-            backslashes--;
-        if ((at - backslashes) % 2 == 0)
-            return (size_t)(at + 1 - text.ptr);
-    }
-    return text.len;
-}
-
-/* Takes a key or a value, and the punctuation after it, off `rest`. */
-static struct span cut_item(struct span *rest)
-{
-    size_t size = 0;
-    for (size_t depth = 0; size < rest->len;) {
-        char byte = rest->ptr[size];
-        if (depth == 0 && (byte == ',' || byte == ':' || byte == '}' || byte == ']'))
-            break;
-        depth += byte == '{' || byte == '[';
-        depth -= byte == '}' || byte == ']';
-        size += byte == '"' ? string_size(span_skip(*rest, size)) : 1;
-    }
-    struct span item = span_take(*rest, size);
-    *rest = span_skip(*rest, size + 1);
-    return item;
-}
-
-static struct span unquote(struct span json)
-{
-    bool is_string = json.len >= 2 && json.ptr[0] == '"' && json.ptr[json.len - 1] == '"';
-    return is_string ? (struct span){json.ptr + 1, json.len - 2} : SPAN("");
-}
-
-struct span record_field(struct span line, const char *key)
-{
-    struct span wanted = span_of(key);
-    struct span rest = span_starts(line, SPAN("{")) ? span_skip(line, 1) : SPAN("");
-    while (rest.len > 0) {
-        struct span name = unquote(cut_item(&rest));
-        struct span value = cut_item(&rest);
-        if (span_equal(name, wanted))
-            return value;
-    }
-    return SPAN("");
-}
-
-struct span record_word(struct span line, const char *key)
-{
-    return unquote(record_field(line, key));
-}
-
-bool record_next_item(struct span *array, struct span *item)
-{
-    if (span_starts(*array, SPAN("[")))
-        *array = span_skip(*array, 1);
-    *item = cut_item(array);
-    return item->len > 0;
 }

@@ -5,6 +5,7 @@
 #include "lib/arena.h"
 #include "lib/buf.h"
 #include "lib/error.h"
+#include "lib/jr.h"
 
 /* No record is longer. */
 #define AUDIT_LINE_MAX (256 * MIB)
@@ -31,6 +32,8 @@ struct reader {
 
 /* Borrows `path`, which must be a regular file. */
 void reader_open(struct reader *reader, const char *path);
+/* Before anything is read. */
+void reader_seek(struct reader *reader, int64_t offset);
 /* False if anything failed since reader_open(). */
 MUST_USE bool reader_close(struct reader *reader, struct error *error);
 
@@ -40,12 +43,10 @@ bool reader_next_piece(struct reader *reader, struct span *piece);
 /* After the last line: how many bytes follow it with no newline. */
 size_t reader_torn_size(const struct reader *reader);
 
-/* The JSON text of a record's top-level field, or an empty span. It builds no tree, checks no
- * syntax and stops at the field, so it is for finding records fast and not for judging them. */
-struct span record_field(struct span line, const char *key);
-/* Likewise, what stands between a string's quotes, with its escapes left in. */
-struct span record_word(struct span line, const char *key);
-/* Likewise, steps through an array that record_field() gave. False after its last item. */
-bool record_next_item(struct span *array, struct span *item);
+/* Of a line's top-level field, what jr_word() gives. It reads no further than that field. */
+static inline struct span record_word(struct span line, const char *key)
+{
+    return jr_word(jr_get(line, key));
+}
 
 #endif

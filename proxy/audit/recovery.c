@@ -27,7 +27,7 @@ struct recovery {
 
 static void copy_field(struct buf *out, struct span record, const char *key)
 {
-    struct span value = record_field(record, key);
+    struct span value = jr_get(record, key);
     if (value.len > 0)
         jw_raw(out, key, value);
 }
@@ -70,8 +70,8 @@ static void note_record(struct recovery *recovery, struct chain *chain, struct s
             list_remove(&orphan->request.link);
         orphan_free(orphan);
     } else if (span_equal(event, SPAN("checkpoint"))) {
-        struct span open = record_field(line, "open");
-        for (struct span record; record_next_item(&open, &record);)
+        struct jr_cursor open = jr_items(jr_get(line, "open"));
+        for (struct span record; jr_next_item(&open, &record);)
             adopt(recovery, chain, record);
     }
 }
@@ -80,8 +80,8 @@ static bool follow_on(struct recovery *recovery, struct chain *chain, struct spa
                       const char *path, struct error *error)
 {
     int64_t version = 0;
-    if (!span_to_number(record_field(last, "v"), UNLIMITED, &version) ||
-        !span_to_number(record_field(last, "seq"), UNLIMITED, &chain->seq))
+    if (!span_to_number(jr_get(last, "v"), UNLIMITED, &version) ||
+        !span_to_number(jr_get(last, "seq"), UNLIMITED, &chain->seq))
         return fail(error,
                     "the last line of %s is not an audit record; move %s aside to start a new log",
                     path, chain->file.disk->directory);
@@ -89,7 +89,7 @@ static bool follow_on(struct recovery *recovery, struct chain *chain, struct spa
         return fail(error, "%s is in another version of the audit format; upgrade postern", path);
     chain->prev = digest_of(chain->digest, last);
     recovery->was_clean = span_equal(record_word(last, "event"), SPAN("checkpoint")) &&
-                          span_equal(record_field(last, "final"), SPAN("true"));
+                          span_equal(jr_get(last, "final"), SPAN("true"));
     return true;
 }
 

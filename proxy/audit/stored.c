@@ -5,36 +5,45 @@
 
 #include "lib/encoding.h"
 #include "lib/file.h"
+#include "lib/jr.h"
 
-json_t *record_parse(struct span line, struct error *error)
+/* A body's fields, each as JSON. */
+struct description {
+    struct span size, stored, sha256, complete, blob, text, base64;
+};
+
+static bool split(struct description *d, struct span described, struct error *error)
 {
-    json_error_t why;
-    json_t *record = json_loadb(line.ptr, line.len, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
-    if (json_is_object(record))
-        return record;
-    fail(error, "the line is not a JSON object (at byte %d)", record == NULL ? why.position : 0);
-    json_decref(record);
-    return NULL;
+    const struct {
+        struct span key, *value;
+    } fields[] = {
+        {SPAN("size"), &d->size},         {SPAN("sha256"), &d->sha256},
+        {SPAN("text"), &d->text},         {SPAN("base64"), &d->base64},
+        {SPAN("blob"), &d->blob},         {SPAN("stored"), &d->stored},
+        {SPAN("complete"), &d->complete},
+    };
+    struct jr_cursor members = jr_members(described);
+    for (struct span key, value; jr_next_member(&members, &key, &value);) {
+        size_t i = 0;
+        while (i < COUNT_OF(fields) && !span_equal(key, fields[i].key))
+            i++;
+        if (i < COUNT_OF(fields) && fields[i].value->len > 0)
+            return fail(error, "a body has the field %.*s twice", SPAN_ARG(key));
+        if (i < COUNT_OF(fields))
+            *fields[i].value = value;
+    }
+    return true;
 }
 
-struct span json_span(const json_t *string)
+static bool parse_measures(struct stored_body *body, const struct description *d,
+                           struct error *error)
 {
-    if (!json_is_string(string))
-        return SPAN("");
-    return (struct span){json_string_value(string), json_string_length(string)};
-}
-
-static bool parse_measures(struct stored_body *body, const json_t *described, struct error *error)
-{
-    const json_t *size = json_object_get(described, "size");
-    const json_t *stored = json_object_get(described, "stored");
-    struct span hash = json_span(json_object_get(described, "sha256"));
-    body->size = json_integer_value(size);
-    body->stored = stored != NULL ? json_integer_value(stored) : body->size;
-    body->is_complete = !json_is_false(json_object_get(described, "complete"));
+    struct span hash = jr_word(d->sha256);
+    body->is_complete = !span_equal(d->complete, SPAN("false"));
     if (hash.len == SHA256_DIGITS)
         memcpy(body->hash.hex, hash.ptr, hash.len);
-    return (json_is_integer(size) && body->stored >= 0 && body->stored <= body->size) ||
+    return (span_to_number(d->size, UNLIMITED, &body->size) &&
+            span_to_number(d->stored.len > 0 ? d->stored : d->size, body->size, &body->stored)) ||
            fail(error, "a body's size is missing or impossible");
 }
 
@@ -61,23 +70,21 @@ static bool check_bytes(const struct stored_body *body, struct digest *digest, s
     return matches || fail(error, "a body does not match its size and hash");
 }
 
-bool stored_body_parse(struct stored_body *body, const json_t *described, struct digest *digest,
+bool stored_body_parse(struct stored_body *body, struct span described, struct digest *digest,
                        struct error *error)
 {
     *body = (struct stored_body){0};
-    if (!parse_measures(body, described, error))
+    struct description d = {0};
+    if (!split(&d, described, error) || !parse_measures(body, &d, error))
         return false;
-    const json_t *blob = json_object_get(described, "blob");
-    const json_t *text = json_object_get(described, "text");
-    const json_t *base64 = json_object_get(described, "base64");
-    if (blob != NULL)
-        return parse_blob(body, json_span(blob), error);
-    if (text == NULL && base64 == NULL) {
+    if (d.blob.len > 0)
+        return parse_blob(body, jr_word(d.blob), error);
+    if (d.text.len == 0 && d.base64.len == 0) {
         body->stored = 0;
         return true;
     }
-    buf_append(&body->bytes, json_span(text));
-    if (!base64_decode(&body->bytes, json_span(base64)))
+    jr_text(&body->bytes, d.text);
+    if (!base64_decode(&body->bytes, jr_word(d.base64)))
         return fail(error, "a body is not valid base64");
     return check_bytes(body, digest, error);
 }

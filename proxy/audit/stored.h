@@ -2,8 +2,6 @@
 #ifndef POSTERN_AUDIT_STORED_H
 #define POSTERN_AUDIT_STORED_H
 
-#include <jansson.h>
-
 #include "lib/buf.h"
 #include "proxy/audit/blob.h"
 
@@ -16,13 +14,8 @@ struct stored_body {
     struct buf bytes;
 };
 
-/* A line as a JSON object, or NULL. The caller releases it with json_decref(). */
-json_t *record_parse(struct span line, struct error *error);
-/* A JSON string's bytes; empty for anything else. */
-struct span json_span(const json_t *string);
-
 /* Checks the bytes too if they are in the record. Free `body` even if this fails. */
-MUST_USE bool stored_body_parse(struct stored_body *body, const json_t *described,
+MUST_USE bool stored_body_parse(struct stored_body *body, struct span described,
                                 struct digest *digest, struct error *error);
 void stored_body_free(struct stored_body *body);
 

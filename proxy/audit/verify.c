@@ -1,13 +1,20 @@
 #include "proxy/audit/verify.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "lib/file.h"
+#include "lib/progress.h"
 #include "proxy/audit/chain.h"
+#include "proxy/audit/files.h"
+#include "proxy/audit/manifest.h"
 #include "proxy/audit/reader.h"
 #include "proxy/audit/stored.h"
 
 /* How many checked blobs are remembered, so that a repeated one is read only once. */
 #define REMEMBERED_MAX 100000
+/* How often the work begins again because the log was pruned meanwhile. */
+#define ATTEMPTS_MAX 5
 
 struct verifier {
     const char *log_dir;
@@ -18,6 +25,13 @@ struct verifier {
 
     const char *file;
     int64_t line;
+
+    struct manifest manifest; /* has no fields unless it is an export */
+    struct digest *whole;     /* of all of an export's lines */
+
+    bool starts_late;                    /* with a checkpoint, as a pruned log does */
+    struct span excused;                 /* JSON that names the ids or blobs which may be absent */
+    int64_t pruned_to, signed_pruned_to; /* what the latest `prune` record gives as `first_seq` */
 
     struct table remembered; /* from a blob's name to its size, both in `memory` */
     struct arena *memory;
@@ -62,65 +76,94 @@ static bool check_blob(struct verifier *verifier, const struct stored_body *body
     return true;
 }
 
-static void check_body(struct verifier *verifier, const json_t *described)
+static bool is_excused(const struct verifier *verifier, const struct record *record,
+                       const struct stored_body *body)
 {
-    if (described == NULL)
+    struct span id = record_get(record, "id");
+    if (verifier->excused.len == 0 || !((id.len > 0 && span_contains(verifier->excused, id)) ||
+                                        span_contains(verifier->excused, span_of(body->blob.text))))
+        return false;
+    char *path = file_join(verifier->log_dir, body->blob.text);
+    bool is_missing = file_is_missing(path);
+    free(path);
+    verifier->report->pruned_blobs += is_missing;
+    return is_missing;
+}
+
+static void check_body(struct verifier *verifier, const struct record *record, const char *key)
+{
+    struct span described = record_get(record, key);
+    if (described.len == 0)
         return;
     struct stored_body body;
     struct error error;
     if (!stored_body_parse(&body, described, verifier->digest, &error) ||
-        (body.blob.text[0] != '\0' && !check_blob(verifier, &body, &error)))
+        (body.blob.text[0] != '\0' && !is_excused(verifier, record, &body) &&
+         !check_blob(verifier, &body, &error)))
         add_problem(verifier, error.text);
     stored_body_free(&body);
 }
 
 /* The chain */
 
-/* After a break it goes on from the line in hand, so that one harm is one problem. */
-static bool check_link(struct log_report *report, const json_t *record, struct error *error)
+/* After a break it goes on from the line in hand, so that one harm is one problem. Whether a log
+ * may start where it does is known only at its end. */
+static bool check_link(struct verifier *verifier, const struct record *record, struct error *error)
 {
+    struct log_report *report = verifier->report;
     int64_t expected = report->last_seq;
-    int64_t seq = json_integer_value(json_object_get(record, "seq"));
-    if (json_integer_value(json_object_get(record, "v")) != AUDIT_FORMAT_VERSION)
+    int64_t seq = jr_number(record_get(record, "seq"));
+    if (jr_number(record_get(record, "v")) != AUDIT_FORMAT_VERSION)
         return fail(error, "the record is not in version %d of the format", AUDIT_FORMAT_VERSION);
-    if (seq < 1 || seq > UNLIMITED)
+    if (seq < 1)
         return fail(error, "the record has no valid seq");
     report->last_seq = seq;
+    if (report->records == 1) {
+        report->first_seq = seq;
+        verifier->starts_late = seq > 1 && record_is(record, "checkpoint");
+    }
+    if (seq > expected &&
+        (verifier->whole != NULL || (report->records == 1 && verifier->starts_late)))
+        return true;
     if (seq != expected)
         return fail(error, "seq is %" PRId64 " where %" PRId64 " is due: records are %s", seq,
                     expected, seq > expected ? "missing" : "repeated or out of order");
-    return span_equal(json_span(json_object_get(record, "prev")),
-                      sha256_span(&report->last_hash)) ||
+    return span_equal(jr_word(record_get(record, "prev")), sha256_span(&report->last_hash)) ||
            fail(error, "prev is not the hash of the line before: one of the two was changed");
 }
 
-static void check_checkpoint(struct verifier *verifier, struct span line, const json_t *record)
+static void check_checkpoint(struct verifier *verifier, const struct record *record)
 {
     struct log_report *report = verifier->report;
-    EVP_PKEY *key = keyring_find(verifier->ring, json_span(json_object_get(record, "key")));
+    EVP_PKEY *key = keyring_find(verifier->ring, jr_word(record_get(record, "key")));
     report->checkpoints++;
     if (key == NULL) {
         add_problem(verifier, "the checkpoint is signed by a key that is not trusted");
-    } else if (!signature_holds(line, key)) {
+    } else if (!signature_holds(record->line, key)) {
         add_problem(verifier, "the checkpoint's signature is wrong: it, or what came before it, "
                               "was changed");
     } else {
         report->unsigned_records = 0;
-        report->is_closed = json_is_true(json_object_get(record, "final"));
+        report->is_closed = span_equal(record_get(record, "final"), SPAN("true"));
+        verifier->signed_pruned_to = verifier->pruned_to;
+        if (report->records == 1 && verifier->starts_late)
+            verifier->excused = arena_copy(verifier->arena, record_get(record, "open"));
     }
 }
 
-static void check_record(struct verifier *verifier, struct span line, const json_t *record)
+static void check_record(struct verifier *verifier, const struct record *record)
 {
     struct error error;
-    if (!check_link(verifier->report, record, &error))
+    if (!check_link(verifier, record, &error))
         add_problem(verifier, error.text);
-    if (span_equal(json_span(json_object_get(record, "event")), SPAN("checkpoint")))
-        check_checkpoint(verifier, line, record);
+    if (record_is(record, "checkpoint"))
+        check_checkpoint(verifier, record);
     else if (verifier->line == 1 && verifier->report->files > 1)
         add_problem(verifier, "a file after the first must start with a checkpoint");
-    check_body(verifier, json_object_get(record, "request_body"));
-    check_body(verifier, json_object_get(record, "body"));
+    if (record_is(record, "prune"))
+        verifier->pruned_to = jr_number(record_get(record, "first_seq"));
+    check_body(verifier, record, "request_body");
+    check_body(verifier, record, "body");
 }
 
 static void check_line(struct verifier *verifier, struct span line)
@@ -132,18 +175,22 @@ static void check_line(struct verifier *verifier, struct span line)
     report->is_closed = false;
 
     struct error error;
-    json_t *record = record_parse(line, &error);
-    if (record != NULL)
-        check_record(verifier, line, record);
+    struct record record;
+    if (record_split(&record, line, &error))
+        check_record(verifier, &record);
     else
         add_problem(verifier, error.text);
-    json_decref(record);
     report->last_hash = digest_of(verifier->digest, line);
+    if (verifier->whole != NULL) {
+        digest_add(verifier->whole, line);
+        digest_add(verifier->whole, SPAN("\n"));
+    }
+    progress_add((int64_t)line.len + 1);
 }
 
-static void check_file(struct verifier *verifier, const char *name, bool is_last)
+static void check_file(struct verifier *verifier, const char *path, bool may_be_growing)
 {
-    verifier->file = arena_printf(verifier->arena, "%s/%s", verifier->log_dir, name);
+    verifier->file = arena_text(verifier->arena, span_of(path));
     verifier->report->files++;
     struct reader reader;
     reader_open(&reader, verifier->file);
@@ -156,14 +203,74 @@ static void check_file(struct verifier *verifier, const char *name, bool is_last
     struct error error;
     if (!reader_close(&reader, &error))
         add_problem(verifier, error.text);
-    else if (is_last)
+    else if (may_be_growing)
         verifier->report->torn_bytes = torn_bytes;
     else if (torn_bytes > 0)
-        add_problem(verifier, "the line is torn, though another file follows");
+        add_problem(verifier, "the line is torn, though nothing is being written to this file");
 }
 
-void log_verify(const char *log_dir, const struct keyring *ring, struct arena *arena,
-                struct log_report *report)
+/* The whole */
+
+static void judge_log(struct verifier *verifier, const char *first_file)
+{
+    const struct log_report *report = verifier->report;
+    if (report->checkpoints == 0)
+        add_problem(verifier, "there is no checkpoint, so nothing shows who wrote this log");
+    if (!verifier->starts_late || report->first_seq <= verifier->signed_pruned_to)
+        return;
+    struct error error;
+    fail(&error, "it starts at seq %" PRId64 ": records are missing that no signed prune names",
+         report->first_seq);
+    verifier->file = arena_text(verifier->arena, span_of(first_file));
+    verifier->line = 1;
+    add_problem(verifier, error.text);
+}
+
+static void begin_export(struct verifier *verifier)
+{
+    struct error error;
+    const struct record *fields = &verifier->manifest.fields;
+    verifier->whole = digest_new();
+    if (!manifest_load(&verifier->manifest, verifier->log_dir, verifier->ring, &error))
+        add_problem(verifier, error.text);
+    verifier->report->exported_session =
+        arena_text(verifier->arena, jr_word(record_get(fields, "session")));
+    verifier->excused = record_get(fields, "pruned_blobs");
+}
+
+static void judge_export(struct verifier *verifier)
+{
+    const struct record *fields = &verifier->manifest.fields;
+    struct sha256 hash = digest_peek(verifier->whole);
+    if (fields->count > 0 && !jr_is(record_get(fields, "sha256"), hash.hex))
+        add_problem(verifier, "the records are not those that the manifest was signed for");
+    verifier->report->unsigned_records = 0;
+    verifier->report->is_closed = true;
+}
+
+static void check_files(struct verifier *verifier, const struct log_files *files)
+{
+    bool is_export = manifest_is_there(verifier->log_dir);
+    if (is_export)
+        begin_export(verifier);
+    progress_begin("verifying", log_files_size(files, 0));
+    for (size_t i = 0; i < files->count; i++)
+        check_file(verifier, files->items[i].path, i + 1 == files->count && !is_export);
+    progress_end();
+
+    verifier->file = verifier->log_dir;
+    verifier->line = 0;
+    if (verifier->report->records == 0)
+        add_problem(verifier, "there are no records");
+    else if (is_export)
+        judge_export(verifier);
+    else
+        judge_log(verifier, files->items[0].path);
+}
+
+/* False if what it found wrong may only be that the log was pruned while it was read. */
+static bool attempt(const char *log_dir, const struct keyring *ring, struct arena *arena,
+                    struct log_report *report)
 {
     *report = (struct log_report){0};
     memset(report->last_hash.hex, '0', SHA256_DIGITS);
@@ -173,24 +280,30 @@ void log_verify(const char *log_dir, const struct keyring *ring, struct arena *a
         .arena = arena,
         .report = report,
         .digest = digest_new(),
+        .file = log_dir,
         .memory = arena_new(),
     };
-    struct names files;
+    struct log_files files;
     struct error error;
-    bool listed = names_list(log_dir, LOG_FILE_SUFFIX, arena, &files, &error);
-    for (size_t i = 0; listed && i < files.count; i++)
-        check_file(&verifier, files.items[i], i + 1 == files.count);
-
-    verifier.file = log_dir;
-    verifier.line = 0;
-    if (!listed)
+    if (log_files_list(&files, log_dir, &error))
+        check_files(&verifier, &files);
+    else
         add_problem(&verifier, error.text);
-    else if (report->records == 0)
-        add_problem(&verifier, "there are no records");
-    else if (report->checkpoints == 0)
-        add_problem(&verifier, "there is no checkpoint, so nothing shows who wrote this log");
+    bool stands =
+        report->problem_count == 0 || files.count == 0 || !file_is_missing(files.items[0].path);
 
+    log_files_free(&files);
+    manifest_free(&verifier.manifest);
     table_free(&verifier.remembered);
     arena_free(verifier.memory);
+    digest_free(verifier.whole);
     digest_free(verifier.digest);
+    return stands;
+}
+
+void log_verify(const char *log_dir, const struct keyring *ring, struct arena *arena,
+                struct log_report *report)
+{
+    for (int i = 1; !attempt(log_dir, ring, arena, report) && i < ATTEMPTS_MAX;)
+        i++;
 }

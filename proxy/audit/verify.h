@@ -17,17 +17,20 @@ struct log_problem {
 
 struct log_report {
     int64_t files, records, checkpoints, blobs;
+    int64_t first_seq;    /* above 1 if the start was pruned */
+    int64_t pruned_blobs; /* of exchanges that were under way at that point */
     int64_t last_seq;
     struct sha256 last_hash;
-    int64_t unsigned_records; /* at the end, after the last checkpoint that holds */
-    int64_t torn_bytes;       /* after the last whole line */
-    bool is_closed;           /* it ends as a clean stop leaves it */
+    int64_t unsigned_records;     /* at the end, after the last checkpoint that holds */
+    int64_t torn_bytes;           /* after the last whole line */
+    bool is_closed;               /* it ends as a clean stop leaves it */
+    const char *exported_session; /* NULL unless it is an export */
 
     int64_t problem_count; /* the log verifies if there are none; only the first are listed */
     struct log_problem problems[VERIFY_PROBLEMS_MAX];
 };
 
-/* What `report` points to is in `arena`. */
+/* Takes a log, or an export of one. What `report` points to is in `arena`. */
 void log_verify(const char *log_dir, const struct keyring *ring, struct arena *arena,
                 struct log_report *report);
 

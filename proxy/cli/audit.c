@@ -1,50 +1,191 @@
 #include "proxy/cli/audit.h"
 
-#include "lib/file.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-static void add_if_there(struct names *logs, const char *state_dir, struct arena *arena)
+#include "lib/file.h"
+#include "lib/progress.h"
+#include "proxy/audit/logfile.h"
+#include "proxy/config/typed.h"
+
+#define MAX_BODY_DEFAULT MIB
+#define MAX_BODY_MOST GIB
+
+const struct flag log_flag = {.name = "log",
+                              .value = "DIR",
+                              .help =
+                                  "Read this log, state directory or export; several are merged",
+                              .repeats = true};
+const struct flag key_flag = {
+    .name = "key", .value = "PUB", .help = "Trust only these public keys, not the log's own"};
+const struct flag out_flag = {.name = "out", .value = "FILE", .help = "Write there, not to stdout"};
+const struct flag max_body_flag = {
+    .name = "max-body", .value = "SIZE", .help = "Cut each decoded body there; 1MiB by default"};
+
+static void add_if_there(struct names *logs, const char *log_dir, struct arena *arena)
 {
-    const char *log_dir = arena_printf(arena, "%s/" AUDIT_DIRECTORY, state_dir);
+    for (size_t i = 0; i < logs->count; i++)
+        if (strcmp(logs->items[i], log_dir) == 0)
+            return;
     if (file_is_missing(log_dir))
         return;
     logs->items = arena_grow(arena, (void *)logs->items, logs->count, sizeof *logs->items);
     logs->items[logs->count++] = log_dir;
 }
 
-static bool find_logs(const char *state_dir, struct arena *arena, struct names *logs,
-                      struct error *error)
+static bool add_logs(struct names *logs, const char *directory, bool may_be_log,
+                     struct arena *arena, struct error *error)
 {
-    const char *runs_dir = arena_printf(arena, "%s/" RUNS_DIRECTORY, state_dir);
+    const char *runs_dir = arena_printf(arena, "%s/" RUNS_DIRECTORY, directory);
+    const char *own = arena_printf(arena, "%s/" AUDIT_DIRECTORY, directory);
     struct names runs;
+    struct names files = {0};
     if (!names_list(runs_dir, "", arena, &runs, error))
         return false;
-    add_if_there(logs, state_dir, arena);
+    if (runs.count == 0 && file_is_missing(own)) {
+        if (may_be_log && !names_list(directory, LOG_FILE_SUFFIX, arena, &files, error))
+            return false;
+        if (files.count == 0)
+            return fail(error,
+                        "there is no audit log in %s; name the state directory with "
+                        "--state-dir or --config",
+                        directory);
+        own = directory;
+    }
+    add_if_there(logs, own, arena);
     for (size_t i = 0; i < runs.count; i++)
-        add_if_there(logs, arena_printf(arena, "%s/%s", runs_dir, runs.items[i]), arena);
-    return logs->count > 0 ||
-           fail(
-               error,
-               "there is no audit log in %s; name the state directory with --state-dir or --config",
-               state_dir);
+        add_if_there(logs, arena_printf(arena, "%s/%s/" AUDIT_DIRECTORY, runs_dir, runs.items[i]),
+                     arena);
+    return logs->count > 0 || fail(error, "there is no audit log in %s", directory);
 }
 
-enum status cli_with_logs(const struct call *call,
-                          enum status (*run)(const struct call *call, struct names logs))
+bool inquiry_find_logs(const struct inquiry *inquiry, struct arena *arena, struct names *logs,
+                       struct error *error)
+{
+    *logs = (struct names){0};
+    size_t count = 0;
+    const char *const *named = cli_values(inquiry->call, &log_flag, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!add_logs(logs, named[i], true, arena, error))
+            return false;
+    return (count > 0 && !cli_has(inquiry->call, &state_dir_flag)) ||
+           add_logs(logs, inquiry->config->state_dir, false, arena, error);
+}
+
+static bool is_inside(const char *path, const char *directory)
+{
+    char *parent = file_parent(path);
+    char *real_path = realpath(file_is_missing(path) ? parent : path, NULL);
+    char *real_directory = realpath(directory, NULL);
+    size_t size = real_directory != NULL ? strlen(real_directory) : 0;
+    bool inside = real_path != NULL && size > 0 && strncmp(real_path, real_directory, size) == 0 &&
+                  (real_path[size] == '/' || real_path[size] == '\0');
+    free(real_directory);
+    free(real_path);
+    free(parent);
+    return inside;
+}
+
+/* What is made from a log is as secret as the log. */
+static bool redirect_output(const char *path, struct names logs, struct error *error)
+{
+    for (size_t i = 0; i < logs.count; i++)
+        if (is_inside(path, logs.items[i]))
+            return fail(error, "%s is inside the log, which only postern's proxy may write", path);
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    bool redirected =
+        (fd >= 0 && dup2(fd, STDOUT_FILENO) >= 0) || fail(error, "cannot write %s: %m", path);
+    if (fd > STDOUT_FILENO)
+        close(fd);
+    return redirected;
+}
+
+static bool wants_colour(void)
+{
+    const char *refusal = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+    return isatty(STDOUT_FILENO) && (refusal == NULL || refusal[0] == '\0') &&
+           (terminal == NULL || strcmp(terminal, "dumb") != 0);
+}
+
+static enum status prepare(struct inquiry *inquiry, struct arena *arena)
+{
+    const struct call *call = inquiry->call;
+    const char *max_body = cli_value(call, &max_body_flag);
+    const char *out = cli_value(call, &out_flag);
+    if (max_body != NULL &&
+        (!parse_size(span_of(max_body), &inquiry->max_body) || inquiry->max_body > MAX_BODY_MOST))
+        return cli_misuse(call, "--max-body %s is not a size of up to 1GiB, such as 64KiB",
+                          max_body);
+    if (!cli_read_filter(call, arena, &inquiry->query.filter))
+        return STATUS_USAGE;
+    struct error error;
+    if (!inquiry_find_logs(inquiry, arena, &inquiry->query.logs, &error) ||
+        (out != NULL && !redirect_output(out, inquiry->query.logs, &error)))
+        return cli_fail(STATUS_FAILED, &error);
+    inquiry->text = (struct text){&inquiry->out, wants_colour()};
+    return STATUS_DONE;
+}
+
+enum status cli_inquire(const struct call *call, enum status (*run)(struct inquiry *inquiry))
 {
     struct config *config = cli_load_config(call, WITHOUT_TOKENS);
     if (config == NULL)
         return STATUS_USAGE;
-    struct names logs = {0};
-    struct error error;
-    enum status status = find_logs(config->state_dir, config->arena, &logs, &error)
-                             ? run(call, logs)
-                             : cli_fail(STATUS_FAILED, &error);
+    struct inquiry inquiry = {.call = call, .config = config, .max_body = MAX_BODY_DEFAULT};
+    enum status status = prepare(&inquiry, config->arena);
+    if (status == STATUS_DONE)
+        status = run(&inquiry);
+    buf_free(&inquiry.out);
     config_free(config);
     return status;
 }
 
+void inquiry_want_all_events(struct inquiry *inquiry)
+{
+    static const char *const all[] = {EVENT_ALL};
+    if (inquiry->query.filter.events.count == 0)
+        inquiry->query.filter.events = (struct choices){all, COUNT_OF(all)};
+}
+
+bool inquiry_print(struct inquiry *inquiry)
+{
+    static int is_terminal = -1;
+    if (is_terminal < 0)
+        is_terminal = isatty(STDOUT_FILENO);
+    if (is_terminal)
+        progress_hide();
+    bool printed = cli_print(buf_peek(&inquiry->out));
+    buf_clear(&inquiry->out);
+    return printed;
+}
+
+bool inquiry_print_json(struct inquiry *inquiry)
+{
+    struct buf json = inquiry->out;
+    inquiry->out = (struct buf){0};
+    inert_json(&inquiry->out, buf_peek(&json));
+    buf_free(&json);
+    return inquiry_print(inquiry);
+}
+
+enum status inquiry_visit(struct inquiry *inquiry,
+                          bool (*visit)(struct inquiry *, const struct item *, void *context),
+                          void *context)
+{
+    struct walk *walk = walk_new(&inquiry->query);
+    for (const struct item *item; (item = walk_next(walk)) != NULL;)
+        if (!visit(inquiry, item, context))
+            break;
+    return walk_free(walk) ? STATUS_DONE : STATUS_FAILED;
+}
+
 const struct command audit_command = {
     .name = "audit",
-    .summary = "Check and read the audit log",
-    .subcommands = SUBCOMMANDS(&audit_verify_command, &audit_body_command),
+    .summary = "Read, check and tend the audit log",
+    .subcommands = SUBCOMMANDS(&audit_list_command, &audit_tail_command, &audit_show_command,
+                               &audit_body_command, &audit_har_command, &audit_ocsf_command,
+                               &audit_suggest_command, &audit_whatif_command, &audit_verify_command,
+                               &audit_export_command),
 };

@@ -2,15 +2,57 @@
 #ifndef POSTERN_CLI_AUDIT_H
 #define POSTERN_CLI_AUDIT_H
 
-#include "proxy/audit/reader.h"
 #include "proxy/cli/commands.h"
+#include "proxy/forensics/text.h"
+#include "proxy/forensics/walk.h"
 
-extern const struct command audit_verify_command;
-extern const struct command audit_body_command;
+extern const struct command audit_list_command, audit_tail_command, audit_show_command;
+extern const struct command audit_body_command, audit_report_command, audit_har_command;
+extern const struct command audit_ocsf_command, audit_suggest_command, audit_whatif_command;
+extern const struct command audit_verify_command, audit_export_command, audit_prune_command;
 
-/* Runs `run` on the logs that the call's flags lead to, or says why there is none. They are the
- * directories of the server's log, and then of each run's, oldest first. */
-enum status cli_with_logs(const struct call *call,
-                          enum status (*run)(const struct call *call, struct names logs));
+extern const struct flag log_flag, key_flag, out_flag, max_body_flag;
+
+/* audit_filter.c */
+
+extern const struct flag of_session_flag, label_flag, since_flag, until_flag, host_flag,
+    method_flag, status_flag, decision_flag, reason_flag, grep_flag, sha256_flag, event_flag;
+
+#define SOURCE_FLAGS &config_flag, &state_dir_flag, &log_flag
+#define FILTER_FLAGS                                                                   \
+    &of_session_flag, &label_flag, &since_flag, &until_flag, &host_flag, &method_flag, \
+        &status_flag, &decision_flag, &reason_flag, &grep_flag, &sha256_flag
+
+/* On failure it says why, and the status is STATUS_USAGE. */
+bool cli_read_filter(const struct call *call, struct arena *arena, struct filter *filter);
+
+/* audit.c */
+
+/* What a command that reads logs starts from. */
+struct inquiry {
+    const struct call *call;
+    const struct config *config;
+    struct query query; /* the logs and the filter that the flags name */
+    int64_t max_body;
+    struct buf out;
+    struct text text; /* writes to `out`, in colour if stdout is a terminal */
+};
+
+/* Runs `run`, or says why there is nothing to run it on. With --out, that file is stdout. */
+enum status cli_inquire(const struct call *call, enum status (*run)(struct inquiry *inquiry));
+/* The directories of the logs that the flags lead to now: a server's, then each run's. */
+MUST_USE bool inquiry_find_logs(const struct inquiry *inquiry, struct arena *arena,
+                                struct names *logs, struct error *error);
+/* Makes a filter that names no events admit them all. */
+void inquiry_want_all_events(struct inquiry *inquiry);
+
+/* These print `out` and empty it. False if the work may as well stop. */
+bool inquiry_print(struct inquiry *inquiry);
+bool inquiry_print_json(struct inquiry *inquiry);
+
+/* Calls `visit` for each item, until it returns false. Fails if a file could not be read. */
+enum status inquiry_visit(struct inquiry *inquiry,
+                          bool (*visit)(struct inquiry *, const struct item *, void *context),
+                          void *context);
 
 #endif

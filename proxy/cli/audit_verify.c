@@ -2,12 +2,9 @@
 #include <stdio.h>
 
 #include "lib/jw.h"
-#include "proxy/audit/keys.h"
 #include "proxy/audit/verify.h"
 #include "proxy/cli/audit.h"
-
-static const struct flag key_flag = {
-    .name = "key", .value = "PUB", .help = "Trust only these public keys, not the log's own"};
+#include "proxy/forensics/text.h"
 
 static size_t listed_problems(const struct log_report *report)
 {
@@ -24,6 +21,10 @@ static void print_json(const char *log_dir, const struct log_report *report)
     jw_number(&out, "records", report->records);
     jw_number(&out, "checkpoints", report->checkpoints);
     jw_number(&out, "blobs", report->blobs);
+    if (report->exported_session != NULL)
+        jw_string(&out, "exported_session", report->exported_session);
+    jw_number(&out, "first_seq", report->first_seq);
+    jw_number(&out, "pruned_blobs", report->pruned_blobs);
     jw_number(&out, "last_seq", report->last_seq);
     jw_string(&out, "last_hash", report->last_hash.hex);
     jw_number(&out, "unsigned_records", report->unsigned_records);
@@ -61,6 +62,18 @@ static void print_count(int64_t count, const char *noun, const char *after)
     printf("%" PRId64 " %s%s%s", count, noun, count == 1 ? "" : "s", after);
 }
 
+static void print_export(const struct log_report *report)
+{
+    struct buf session = {0};
+    inert_line(&session, span_of(report->exported_session));
+    printf("a signed export of the session %s, with ", buf_text(&session));
+    print_count(report->records, "record", " and ");
+    print_count(report->blobs, "blob", "\n");
+    if (report->pruned_blobs > 0)
+        print_count(report->pruned_blobs, "blob", " had been pruned before it was made\n");
+    buf_free(&session);
+}
+
 static void print_text(const struct log_report *report)
 {
     if (report->problem_count > 0) {
@@ -71,11 +84,20 @@ static void print_text(const struct log_report *report)
         return;
     }
     printf("ok: ");
+    if (report->exported_session != NULL) {
+        print_export(report);
+        return;
+    }
     print_count(report->records, "record", " in ");
     print_count(report->files, "file", ", ");
     print_count(report->checkpoints, "checkpoint", ", ");
     print_count(report->blobs, "blob", "\n");
     printf("the last is seq %" PRId64 ", with hash %s\n", report->last_seq, report->last_hash.hex);
+    if (report->first_seq > 1)
+        printf("all before seq %" PRId64 " was pruned\n", report->first_seq);
+    if (report->pruned_blobs > 0)
+        print_count(report->pruned_blobs, "blob",
+                    " of exchanges that began before that went too\n");
     if (!report->is_closed)
         printf("the log is not closed: postern is running or crashed, or the end was removed\n");
     if (report->unsigned_records > 0) {
@@ -90,12 +112,10 @@ static enum status verify(const struct call *call, const char *log_dir)
 {
     struct arena *arena = arena_new();
     const char *given = cli_value(call, &key_flag);
-    const char *key_path =
-        given != NULL ? given : arena_printf(arena, "%s/" PUBLIC_KEYS_FILE, log_dir);
     struct keyring ring;
     struct error error;
     enum status status;
-    if (keyring_load(&ring, key_path, &error)) {
+    if (keyring_load_for(&ring, log_dir, given, &error)) {
         struct log_report report;
         log_verify(log_dir, &ring, arena, &report);
         if (cli_has(call, &json_flag))
@@ -111,8 +131,10 @@ static enum status verify(const struct call *call, const char *log_dir)
     return status;
 }
 
-static enum status verify_each(const struct call *call, struct names logs)
+static enum status verify_each(struct inquiry *inquiry)
 {
+    const struct call *call = inquiry->call;
+    struct names logs = inquiry->query.logs;
     enum status worst = STATUS_DONE;
     for (size_t i = 0; i < logs.count && worst != STATUS_USAGE; i++) {
         if (logs.count > 1 && !cli_has(call, &json_flag)) {
@@ -127,14 +149,15 @@ static enum status verify_each(const struct call *call, struct names logs)
 
 static enum status run(const struct call *call)
 {
-    return cli_with_logs(call, verify_each);
+    return cli_inquire(call, verify_each);
 }
 
 const struct command audit_verify_command = {
     .name = "verify",
     .summary = "Check the chain, the checkpoints and every stored body",
     .details = "Exits 1 if anything was changed. Whoever can rewrite the log can also replace its\n"
-               "audit/signing.pub, so keep a copy of that elsewhere and give it as --key.\n",
-    .flags = FLAGS(&config_flag, &state_dir_flag, &key_flag, &json_flag),
+               "audit/signing.pub, so keep a copy of that elsewhere and give it as --key.\n"
+               "It checks an export too: postern audit verify --log DIR --key PUB\n",
+    .flags = FLAGS(&config_flag, &state_dir_flag, &log_flag, &key_flag, &json_flag),
     .run = run,
 };

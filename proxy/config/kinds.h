@@ -3,6 +3,7 @@
 #define POSTERN_CONFIG_KINDS_H
 
 #include "proxy/config/schema.h"
+#include "proxy/config/typed.h"
 
 /* A kind that is read into `type` by read_NAME() and written by write_NAME(). */
 #define KIND(type, name) {.size = sizeof(type), .read = read_##name, .write = write_##name}
@@ -64,9 +65,6 @@ extern const struct kind port_kind;      /* uint16_t */
 extern const struct kind listener_kind;  /* struct endpoint */
 extern const struct kind resolver_kind;  /* struct endpoint */
 extern const struct kind authority_kind; /* const char *, HOST:PORT */
-
-/* Like host_parse(), and a Unicode name becomes punycode. */
-MUST_USE const char *parse_typed_host(struct span text, struct host *host);
 
 /* header_rules.c */
 

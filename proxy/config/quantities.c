@@ -95,6 +95,16 @@ static bool parse_amount(const struct measure *measure, struct span text, int64_
     return unit.len > 0 || measure != &times || *amount == 0;
 }
 
+bool parse_size(struct span text, int64_t *size)
+{
+    return parse_amount(&sizes, text, size) && *size <= BYTES_MAX;
+}
+
+bool parse_time(struct span text, usec *time)
+{
+    return parse_amount(&times, text, time) && *time <= TIME_MAX;
+}
+
 /* The first unit that divides the amount; for none at all, the usual one. */
 static const struct unit *unit_for(const struct measure *measure, int64_t amount)
 {

@@ -81,7 +81,7 @@ static void read_response(struct summary *s, struct span line)
     struct span reason = record_word(line, "reason");
     struct span outcome = record_word(line, "outcome");
     if (is(outcome, "complete") ||
-        (record_field(line, "upstream").len > 0 && !is(outcome, "failed")))
+        (jr_get(line, "upstream").len > 0 && !is(outcome, "failed")))
         tally(s, FATE_REACHED, line, SPAN(""), 1);
     else if (is(outcome, "refused"))
         tally(s, FATE_REFUSED, line, reason, 1);
@@ -98,7 +98,7 @@ static void read_record(struct summary *s, struct span line)
     else if (is(event, "handshake"))
         tally(s, FATE_FAILED, line, SPAN("the client gave up on TLS"), 1);
     else if (is(event, "suppressed") &&
-             span_to_number(record_field(line, "count"), UNLIMITED, &count))
+             span_to_number(jr_get(line, "count"), UNLIMITED, &count))
         s->unlisted[FATE_REFUSED] += count;
     else if (is(record_word(line, "decision"), "deny"))
         /* A CONNECT that is refused inside is counted with the request that follows it. */

@@ -178,7 +178,8 @@ const json_t *rig_records(struct rig *rig, const char *event)
         struct span rest = rig_read(rig, rig_path(rig, files.items[i]));
         while (span_has(rest, '\n')) {
             struct error error;
-            json_t *record = record_parse(span_cut(&rest, '\n'), &error);
+            struct span line = span_cut(&rest, '\n');
+            json_t *record = json_loadb(line.ptr, line.len, JSON_REJECT_DUPLICATES, NULL);
             ck_assert_msg(record != NULL, "%s", error.text);
             if (strcmp(text_at(record, "event"), event) == 0)
                 json_array_append(rig->records, record);
@@ -217,7 +218,7 @@ void rig_assert_body(struct rig *rig, const json_t *described, struct span sent,
     if (stored > AUDIT_INLINE_MAX)
         buf_append(&content, rig_read(rig, rig_path(rig, text_at(described, "blob"))));
     else if (json_object_get(described, "text") != NULL)
-        buf_append(&content, json_span(json_object_get(described, "text")));
+        buf_append(&content, span_of(text_at(described, "text")));
     else
         ck_assert(base64_decode(&content, span_of(text_at(described, "base64"))));
     ck_assert(span_equal(buf_peek(&content), span_take(sent, stored)));

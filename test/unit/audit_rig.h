@@ -2,6 +2,8 @@
 #ifndef POSTERN_TEST_UNIT_AUDIT_RIG_H
 #define POSTERN_TEST_UNIT_AUDIT_RIG_H
 
+#include <jansson.h>
+
 #include "proxy/audit/stored.h"
 #include "proxy/audit/trail.h"
 #include "proxy/audit/verify.h"

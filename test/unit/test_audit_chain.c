@@ -5,7 +5,6 @@
 
 #include "lib/encoding.h"
 #include "lib/jw.h"
-#include "proxy/audit/lookup.h"
 #include "proxy/audit/reader.h"
 #include "test/unit/audit_rig.h"
 
@@ -184,6 +183,7 @@ TEST(another_key_or_no_checkpoint_proves_nothing)
 
 static const char *const bad_bodies[] = {
     "{}",
+    "{\"size\":0,\"size\":0}",
     "{\"size\":1,\"stored\":2,\"text\":\"ab\"}",
     "{\"size\":1,\"sha256\":\"00\",\"text\":\"a\"}",
     "{\"size\":9,\"stored\":1,\"base64\":\"!!\"}",
@@ -195,25 +195,9 @@ TEST_EACH(a_body_that_contradicts_itself_or_points_outside_is_refused, COUNT_OF(
     struct error error;
     struct stored_body body;
     struct digest *digest = digest_new();
-    json_t *described = record_parse(span_of(bad_bodies[row]), &error);
-    ck_assert(described != NULL && !stored_body_parse(&body, described, digest, &error));
+    ck_assert(!stored_body_parse(&body, span_of(bad_bodies[row]), digest, &error));
     stored_body_free(&body);
-    json_decref(described);
     digest_free(digest);
-}
-
-TEST(a_field_is_found_at_the_top_level_only)
-{
-    struct span line =
-        SPAN("{\"a\":\"\\\\\",\"b\":\"\\\",\\\"id\\\":\",\"c\":[{\"id\":1},\"]\"],\"id\":\"x\"}");
-    assert_span_eq(record_word(line, "id"), "x");
-    struct span array = record_field(line, "c");
-    struct span item;
-    ck_assert(record_next_item(&array, &item) && span_equal(item, SPAN("{\"id\":1}")));
-    ck_assert(record_next_item(&array, &item) && span_equal(item, SPAN("\"]\"")));
-    ck_assert(!record_next_item(&array, &item));
-    for (size_t size = 0; size < line.len - 2; size++)
-        assert_span_eq(record_word(span_take(line, size), "id"), "");
 }
 
 TEST(a_policy_is_written_once_in_each_file)
@@ -255,24 +239,12 @@ TEST(a_log_outlives_its_signing_key)
     rig_free(&rig);
 }
 
-TEST(the_sample_of_version_1_verifies_and_is_read)
+TEST(the_sample_of_version_1_verifies)
 {
     struct rig rig;
     rig_init_as_copy(&rig, unit_fixture("audit-v1"));
     ck_assert(rig_verify(&rig)->problem_count == 0 && rig.report.files == 2 &&
               rig.report.blobs == 1);
-
-    struct logged_exchange exchange;
-    struct error error;
-    const char *id = text_at(json_array_get(rig_records(&rig, "request"), 0), "id");
-    const char *log_dir = rig.log_dir;
-    struct names logs = {&log_dir, 1};
-    ck_assert(logged_exchange_find(logs, id, &exchange, &error));
-    ck_assert_str_eq(text_at(logged_body(&exchange, SIDE_REQUEST), "text"),
-                     "{\"ask\":\"caf\xc3\xa9\"}");
-    ck_assert_int_gt(number_at(logged_body(&exchange, SIDE_RESPONSE), "size"), AUDIT_INLINE_MAX);
-    logged_exchange_free(&exchange);
-    ck_assert(!logged_exchange_find(logs, "no-such-id", &exchange, &error));
     rig_free(&rig);
 }
 

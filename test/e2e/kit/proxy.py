@@ -140,6 +140,16 @@ class Proxy:
         assert result.returncode in expected, f"{arguments}: {said}{result.stdout[:2000]!r}"
         return result
 
+    def audit(self, command: str, *arguments: str | Path,
+              status: int | None = 0) -> subprocess.CompletedProcess[bytes]:
+        """Runs an `audit` command on this state directory, unless it is given a --log."""
+        source = () if "--log" in arguments else ("--state-dir", str(self.state))
+        return self.run("audit", command, *source, *arguments, status=status)
+
+    def listed(self, *arguments: str | Path) -> list[Record]:
+        return [json.loads(line)
+                for line in self.audit("list", "--json", *arguments).stdout.splitlines()]
+
     def explain(self, method: str, url: str, address: str | None = None) -> Record:
         result = self.run("explain", "--config", self.config, "--session", "agent", "--json",
                           *(["--address", address] if address else []), method, url, status=None)

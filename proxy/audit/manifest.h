@@ -1,0 +1,26 @@
+/* manifest.h: what makes a directory of records an export. It is one line of JSON, signed as a
+ * checkpoint is. It has the hash of the records, and they have the hashes of their bodies. */
+#ifndef POSTERN_AUDIT_MANIFEST_H
+#define POSTERN_AUDIT_MANIFEST_H
+
+#include "proxy/audit/keyring.h"
+#include "proxy/audit/parsed.h"
+
+#define MANIFEST_FILE "manifest.json"
+
+struct manifest {
+    struct buf text;
+    struct record fields; /* none unless the signature holds */
+};
+
+bool manifest_is_there(const char *directory);
+/* Free the manifest even if this fails. A zeroed one may be freed too. */
+MUST_USE bool manifest_load(struct manifest *manifest, const char *directory,
+                            const struct keyring *ring, struct error *error);
+void manifest_free(struct manifest *manifest);
+
+/* `fields` is JSON with no braces. */
+MUST_USE bool manifest_save(const char *directory, struct span fields, EVP_PKEY *key,
+                            struct error *error);
+
+#endif

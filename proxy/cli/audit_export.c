@@ -1,0 +1,52 @@
+#include <inttypes.h>
+
+#include "lib/jw.h"
+#include "proxy/cli/audit.h"
+#include "proxy/forensics/export.h"
+
+static const struct flag exported_flag = {
+    .name = "session", .value = "NAME", .help = "The session, by its name or session_id"};
+static const struct flag directory_flag = {
+    .name = "out", .value = "DIR", .help = "The directory to make"};
+
+static enum status export(struct inquiry *inquiry) {
+    const struct export_order order =
+        {
+            .logs = inquiry->query.logs,
+            .session = cli_value(inquiry->call, &exported_flag),
+            .keys_home = inquiry->config->state_dir,
+            .directory = cli_value(inquiry->call, &directory_flag),
+        };
+        struct export_tally tally; struct error error;
+        if (!export_session(&order, &tally, &error)) return cli_fail(STATUS_FAILED, &error);
+        struct buf *out = &inquiry->out; if (cli_has(inquiry->call, &json_flag)){
+            jw_object(out, NULL); jw_number(out, "logs", tally.logs);
+            jw_number(out, "records", tally.records); jw_number(out, "blobs", tally.blobs);
+            jw_object_end(out);
+}
+else
+{
+    buf_printf(out, "exported %" PRId64 " record(s) and %" PRId64 " blob(s)", tally.records,
+               tally.blobs);
+}
+cli_print_line(out);
+return STATUS_DONE;
+}
+
+static enum status run(const struct call *call)
+{
+    if (!cli_has(call, &exported_flag) || !cli_has(call, &directory_flag))
+        return cli_misuse(call, "both --session and --out are needed");
+    return cli_inquire(call, export);
+}
+
+const struct command audit_export_command = {
+    .name = "export",
+    .summary = "Copy one session's records and bodies, with a signed manifest",
+    .details = "Whoever has the public key can check the result, and read it with any command:\n"
+               "\n"
+               "  postern audit export --session build-42 --out evidence\n"
+               "  postern audit verify --log evidence --key signing.pub\n",
+    .flags = FLAGS(&config_flag, &state_dir_flag, &exported_flag, &directory_flag, &json_flag),
+    .run = run,
+};

@@ -1,0 +1,36 @@
+#include "proxy/cli/audit.h"
+#include "proxy/forensics/views.h"
+
+static bool put_entry(struct inquiry *inquiry, const struct item *item, void *context)
+{
+    bool *has_entry = context;
+    if (!har_can_hold(item))
+        return true;
+    buf_append(&inquiry->out, *has_entry ? SPAN(",\n") : SPAN("\n"));
+    *has_entry = true;
+    har_entry(&inquiry->out, item, inquiry->max_body);
+    return inquiry_print_json(inquiry);
+}
+
+static enum status write_archive(struct inquiry *inquiry)
+{
+    inquiry->query.wants_notes = true;
+    bool has_entry = false;
+    har_begin(&inquiry->out);
+    enum status status = inquiry_visit(inquiry, put_entry, &has_entry);
+    har_end(&inquiry->out);
+    inquiry_print_json(inquiry);
+    return status;
+}
+
+static enum status run(const struct call *call)
+{
+    return cli_inquire(call, write_archive);
+}
+
+const struct command audit_har_command = {
+    .name = "har",
+    .summary = "Write exchanges as HAR 1.2, which browsers and HTTP tools open",
+    .flags = FLAGS(SOURCE_FLAGS, &out_flag, &max_body_flag, FILTER_FLAGS),
+    .run = run,
+};

@@ -1,0 +1,153 @@
+/* `audit show` and `audit body`: one exchange, by its id. */
+#include <unistd.h>
+
+#include "lib/progress.h"
+#include "proxy/cli/audit.h"
+#include "proxy/forensics/content.h"
+#include "proxy/forensics/views.h"
+
+#define DECODED_MAX (4 * GIB)
+#define ID_DIGITS_LEAST 6
+
+static const struct flag raw_flag = {.name = "raw", .help = "Leave its content encoding on"};
+
+typedef bool presenter(struct inquiry *inquiry, const struct item *item, struct error *error);
+
+/* The start of an id will do, if it is the start of only one. That takes a whole reading to know.
+ */
+static bool complete_id(struct query *query, struct arena *arena, struct error *error)
+{
+    struct walk *walk = walk_new(query);
+    const struct item *item = walk_next(walk);
+    struct span id =
+        item != NULL ? arena_copy(arena, jr_word(item_get(item, "id"))) : query->filter.id;
+    bool is_alone =
+        item == NULL || walk_next(walk) == NULL ||
+        fail(error, "several ids start with %.*s; give more of it", SPAN_ARG(query->filter.id));
+    walk_free(walk);
+    query->filter.id = id;
+    query->is_quiet = true;
+    return is_alone;
+}
+
+static enum status present(struct inquiry *inquiry, presenter *put)
+{
+    struct query *query = &inquiry->query;
+    struct span typed = query->filter.id = span_trim(span_of(cli_operand(inquiry->call, 0)));
+    struct error error;
+    if (typed.len < ID_DIGITS_LEAST)
+        return cli_misuse(inquiry->call, "give at least %d digits of the id", ID_DIGITS_LEAST);
+    if (typed.len < ID_DIGITS && !complete_id(query, inquiry->config->arena, &error))
+        return cli_fail(STATUS_FAILED, &error);
+    struct walk *walk = walk_new(query);
+    const struct item *item = walk_next(walk);
+    progress_end();
+    bool done = item != NULL
+                    ? put(inquiry, item, &error)
+                    : fail(&error, "no request in %s%s has the id \"%.*s\"", query->logs.items[0],
+                           query->logs.count > 1 ? " or the other logs" : "", SPAN_ARG(typed));
+    walk_free(walk);
+    return done ? STATUS_DONE : cli_fail(STATUS_FAILED, &error);
+}
+
+static bool put_detail(struct inquiry *inquiry, const struct item *item, struct error *error)
+{
+    bool is_json = cli_has(inquiry->call, &json_flag);
+    if (is_json) {
+        detail_json(&inquiry->out, item);
+        buf_append_byte(&inquiry->out, '\n');
+    } else {
+        detail_text(&inquiry->text, item, inquiry->max_body);
+    }
+    return (is_json ? inquiry_print_json : inquiry_print)(inquiry) ||
+           fail(error, "the exchange was not written whole");
+}
+
+struct outlet {
+    struct inquiry *inquiry;
+    bool is_terminal;
+    struct buf held; /* for a terminal: what may be the start of a character */
+};
+
+static bool pass_on(void *context, struct span bytes)
+{
+    struct outlet *outlet = context;
+    if (!outlet->is_terminal)
+        return cli_print(bytes);
+    buf_append(&outlet->held, bytes);
+    buf_consume(&outlet->held, inert_lines(&outlet->inquiry->out, buf_peek(&outlet->held), false));
+    return inquiry_print(outlet->inquiry);
+}
+
+static bool names_side(const struct call *call, enum side side)
+{
+    return span_equal_nocase(span_of(cli_operand(call, 1)), span_of(side_name(side)));
+}
+
+static bool put_body(struct inquiry *inquiry, const struct item *item, struct error *error)
+{
+    enum side side = names_side(inquiry->call, SIDE_REQUEST) ? SIDE_REQUEST : SIDE_RESPONSE;
+    struct body_ref body = body_of(item, side);
+    if (body.described.len == 0)
+        return fail(error, "the log describes no %s body for that id: %s", side_name(side),
+                    item->response.count == 0 ? "it was refused, is a CONNECT, or has not ended"
+                                              : "none passed, or it was a tunnel");
+    bool is_raw = cli_has(inquiry->call, &raw_flag);
+    if (is_raw)
+        body.headers = SPAN("");
+    struct outlet outlet = {.inquiry = inquiry, .is_terminal = isatty(STDOUT_FILENO)};
+    enum content_end end = content_stream(&body, DECODED_MAX, pass_on, &outlet, error);
+    inert_lines(&inquiry->out, buf_peek(&outlet.held), true);
+    inquiry_print(inquiry);
+    buf_free(&outlet.held);
+    if (end == CONTENT_PARTIAL)
+        say("%s", error->text);
+    else if (end == CONTENT_ENOUGH)
+        fail(error, "the body was not written whole");
+    else if (end == CONTENT_UNDECODABLE)
+        fail(error, "%s; --raw gives the bytes as they were sent", error->text);
+    return end == CONTENT_WHOLE || end == CONTENT_PARTIAL;
+}
+
+static enum status show(struct inquiry *inquiry)
+{
+    inquiry->query.wants_notes = true;
+    return present(inquiry, put_detail);
+}
+
+static enum status body(struct inquiry *inquiry)
+{
+    return present(inquiry, put_body);
+}
+
+static enum status run_show(const struct call *call)
+{
+    return cli_inquire(call, show);
+}
+
+static enum status run_body(const struct call *call)
+{
+    if (!names_side(call, SIDE_REQUEST) && !names_side(call, SIDE_RESPONSE))
+        return cli_misuse(call, "\"%s\" should be request or response", cli_operand(call, 1));
+    return cli_inquire(call, body);
+}
+
+const struct command audit_show_command = {
+    .name = "show",
+    .summary = "Show one exchange: its decision, headers, timings and bodies",
+    .details =
+        "ID is a record's id, a reply's Postern-Id, or at least the first 6 digits of one.\n",
+    .operands = OPERANDS("ID"),
+    .flags = FLAGS(SOURCE_FLAGS, &max_body_flag, &json_flag),
+    .run = run_show,
+};
+
+const struct command audit_body_command = {
+    .name = "body",
+    .summary = "Print the body of a request or of its response",
+    .details = "ID is a record's id, or a reply's Postern-Id. Content encodings are undone, up to\n"
+               "4 GiB. A pipe or file gets the exact bytes; a terminal gets controls escaped.\n",
+    .operands = OPERANDS("ID", "request|response"),
+    .flags = FLAGS(SOURCE_FLAGS, &raw_flag),
+    .run = run_body,
+};

@@ -1,0 +1,264 @@
+#include "proxy/forensics/export.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/jw.h"
+#include "lib/progress.h"
+#include "lib/table.h"
+#include "proxy/audit/keys.h"
+#include "proxy/audit/manifest.h"
+#include "proxy/audit/options.h"
+#include "proxy/audit/verify.h"
+#include "proxy/forensics/filter.h"
+
+#define RECORDS_FILE "records.jsonl"
+#define WRITE_SIZE (256 * KIB)
+
+/* The export of one log. */
+struct packing {
+    const struct export_order *order;
+    const struct keys *keys;
+    struct export_tally *tally;
+    const char *log_dir, *directory;
+    struct arena *arena;
+    struct error *error;
+
+    int fd;
+    struct buf pending;
+    struct digest *digest;
+    int64_t records, own_records;
+    struct table policies;     /* from a hash to the JSON of its policy, as far as they were seen */
+    struct table own_policies; /* the hashes that are in `policy_fields` or in the records */
+    struct buf policy_fields, pruned_blobs;
+};
+
+static int create(const char *path, struct error *error)
+{
+    char *parent = file_parent(path);
+    int fd = -1;
+    if (file_make_dirs(parent, 0700, error) &&
+        (fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0)
+        fail(error, "cannot create %s: %m", path);
+    free(parent);
+    return fd;
+}
+
+static bool copy_file(const char *from, const char *to, struct error *error)
+{
+    int fd = create(to, error);
+    if (fd < 0)
+        return false;
+    struct reader reader;
+    reader_open(&reader, from);
+    bool copied = true;
+    for (struct span piece; copied && reader_next_piece(&reader, &piece);)
+        copied = file_write_all(fd, piece) || fail(error, "cannot write %s: %m", to);
+    close(fd);
+    return reader_close(&reader, error) && copied;
+}
+
+static bool pack_blob(struct packing *packing, struct span described)
+{
+    struct span name = jr_word(jr_get(described, "blob"));
+    if (!blob_name_is_valid(name))
+        return true;
+    struct arena *arena = arena_new();
+    const char *from = arena_printf(arena, "%s/%.*s", packing->log_dir, SPAN_ARG(name));
+    const char *to = arena_printf(arena, "%s/%.*s", packing->directory, SPAN_ARG(name));
+    bool packed = true;
+    if (file_is_missing(from)) {
+        jw_text(&packing->pruned_blobs, NULL, name);
+    } else if (file_is_missing(to)) {
+        packing->tally->blobs++;
+        packed = copy_file(from, to, packing->error);
+    }
+    arena_free(arena);
+    return packed;
+}
+
+/* A file has each policy once, so the session's may be in another session's record. */
+static void note_policy(struct packing *packing, const struct record *record, bool is_own)
+{
+    struct span hash = jr_word(record_get(record, "policy_hash"));
+    struct span policy = record_get(record, "policy");
+    if (hash.len == 0)
+        return;
+    const char *known = table_get(&packing->policies, hash);
+    if (known == NULL && policy.len > 0)
+        table_put(&packing->policies, arena_copy(packing->arena, hash),
+                  arena_text(packing->arena, policy));
+    if (!is_own || table_get(&packing->own_policies, hash) != NULL)
+        return;
+    table_put(&packing->own_policies, arena_copy(packing->arena, hash), packing);
+    if (policy.len == 0 && known != NULL) {
+        jw_key(&packing->policy_fields, hash);
+        jw_raw(&packing->policy_fields, NULL, span_of(known));
+    }
+}
+
+static bool flush(struct packing *packing)
+{
+    digest_add(packing->digest, buf_peek(&packing->pending));
+    bool written = file_write_all(packing->fd, buf_peek(&packing->pending));
+    buf_clear(&packing->pending);
+    return written || fail(packing->error, "cannot write in %s: %m", packing->directory);
+}
+
+static bool is_of_session(const struct record *record, const char *session)
+{
+    return jr_is(record_get(record, "session"), session) ||
+           jr_is(record_get(record, "session_id"), session);
+}
+
+static bool pack_record(struct packing *packing, const struct record *record)
+{
+    bool is_own = is_of_session(record, packing->order->session);
+    note_policy(packing, record, is_own);
+    if (!is_own && !concerns_every_session(record))
+        return true;
+    packing->records++;
+    packing->own_records += is_own;
+    buf_append(&packing->pending, record->line);
+    buf_append_byte(&packing->pending, '\n');
+    return pack_blob(packing, record_get(record, "body")) &&
+           pack_blob(packing, record_get(record, "request_body")) &&
+           (buf_len(&packing->pending) < WRITE_SIZE || flush(packing));
+}
+
+static bool pack_records(struct packing *packing)
+{
+    struct timeline *timeline = timeline_new(&(struct timeline_options){.is_quiet = true});
+    progress_begin("exporting", timeline_add(timeline, packing->log_dir));
+    bool packed = true;
+    struct record record;
+    struct place place;
+    for (struct span line; packed && timeline_next(timeline, &line, &place);)
+        if (record_split(&record, line, &(struct error){0}))
+            packed = pack_record(packing, &record);
+    progress_end();
+    timeline_free(timeline);
+    return packed && flush(packing);
+}
+
+static bool verify_source(struct packing *packing, struct log_report *report)
+{
+    struct keyring ring;
+    bool has_keys = keyring_load_for(&ring, packing->log_dir, NULL, packing->error);
+    bool knows_key = keyring_find(&ring, span_of(key_name_of(packing->keys->signing).hex)) != NULL;
+    if (has_keys && knows_key)
+        log_verify(packing->log_dir, &ring, packing->arena, report);
+    keyring_free(&ring);
+    if (has_keys && !knows_key)
+        return fail(packing->error, "the key in %s/keys has never signed %s",
+                    packing->order->keys_home, packing->log_dir);
+    return has_keys && (report->problem_count == 0 ||
+                        fail(packing->error,
+                             "%s does not verify, so it is not signed anew; see `postern audit "
+                             "verify`, and keep a copy of the whole log instead",
+                             packing->log_dir));
+}
+
+static bool seal(struct packing *packing)
+{
+    struct log_report source = {0};
+    if (!verify_source(packing, &source))
+        return false;
+    struct buf fields = {0};
+    jw_string(&fields, "time", stamp_of(clock_wall()).text);
+    jw_string(&fields, "node", packing->keys->node);
+    jw_string(&fields, "session", packing->order->session);
+    jw_number(&fields, "records", packing->records);
+    jw_string(&fields, "sha256", digest_peek(packing->digest).hex);
+    jw_object(&fields, "log");
+    jw_number(&fields, "first_seq", source.first_seq);
+    jw_number(&fields, "last_seq", source.last_seq);
+    jw_string(&fields, "last_hash", source.last_hash.hex);
+    jw_number(&fields, "unsigned_records", source.unsigned_records);
+    jw_object_end(&fields);
+    buf_printf(&fields, ",\"policies\":{%s},\"pruned_blobs\":[%s]",
+               buf_text(&packing->policy_fields), buf_text(&packing->pruned_blobs));
+    bool sealed = keys_publish(packing->keys, packing->directory, packing->error) &&
+                  manifest_save(packing->directory, buf_peek(&fields), packing->keys->signing,
+                                packing->error);
+    buf_free(&fields);
+    return sealed;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+static void remove_tree(const char *directory)
+{
+    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+static bool pack_log(struct packing packing)
+{
+    struct export_tally *tally = packing.tally;
+    struct arena *arena = packing.arena = arena_new();
+    const char *home = tally->logs == 0 ? packing.order->directory
+                                        : arena_printf(arena, "%s/" RUNS_DIRECTORY "/%06" PRId64,
+                                                       packing.order->directory, tally->logs);
+    packing.directory = arena_printf(arena, "%s/" AUDIT_DIRECTORY, home);
+    packing.digest = digest_new();
+    packing.fd = create(arena_printf(arena, "%s/" RECORDS_FILE, packing.directory), packing.error);
+    bool packed =
+        packing.fd >= 0 && pack_records(&packing) && (packing.own_records == 0 || seal(&packing));
+    if (packing.own_records == 0) {
+        remove_tree(tally->logs == 0 ? packing.directory : home);
+    } else {
+        tally->logs++;
+        tally->records += packing.records;
+    }
+    if (packing.fd >= 0)
+        close(packing.fd);
+    table_free(&packing.policies);
+    table_free(&packing.own_policies);
+    buf_free(&packing.policy_fields);
+    buf_free(&packing.pruned_blobs);
+    buf_free(&packing.pending);
+    digest_free(packing.digest);
+    arena_free(arena);
+    return packed;
+}
+
+static bool pack_logs(const struct export_order *order, const struct keys *keys,
+                      struct export_tally *tally, struct error *error)
+{
+    struct packing packing = {.order = order, .keys = keys, .tally = tally, .error = error};
+    for (size_t i = 0; i < order->logs.count; i++) {
+        packing.log_dir = order->logs.items[i];
+        if (!pack_log(packing))
+            return false;
+    }
+    return tally->logs > 0 || fail(error, "no record is of the session %s", order->session);
+}
+
+bool export_session(const struct export_order *order, struct export_tally *tally,
+                    struct error *error)
+{
+    *tally = (struct export_tally){0};
+    if (!keys_are_there(order->keys_home))
+        return fail(error, "an export is signed with the log's own key, and %s has no keys",
+                    order->keys_home);
+    if (mkdir(order->directory, 0700) != 0)
+        return fail(error, "cannot make the directory %s: %m", order->directory);
+    struct keys keys;
+    bool exported =
+        keys_load(&keys, order->keys_home, error) && pack_logs(order, &keys, tally, error);
+    keys_free(&keys);
+    if (!exported)
+        remove_tree(order->directory);
+    return exported;
+}

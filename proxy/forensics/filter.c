@@ -1,0 +1,200 @@
+#include "proxy/forensics/filter.h"
+
+#include "lib/encoding.h"
+#include "proxy/forensics/content.h"
+#include "proxy/policy/policy.h"
+
+static bool lists(struct choices choices, struct span word)
+{
+    for (size_t i = 0; i < choices.count; i++)
+        if (span_equal_nocase(span_of(choices.items[i]), word))
+            return true;
+    return false;
+}
+
+static bool allows(struct choices choices, const struct record *record, const char *key)
+{
+    return choices.count == 0 || lists(choices, jr_word(record_get(record, key)));
+}
+
+static bool has_label(struct span labels, struct span wanted)
+{
+    struct span name = span_cut(&wanted, '=');
+    struct buf text = {0};
+    bool has = false;
+    struct jr_cursor members = jr_members(labels);
+    for (struct span key, value; !has && jr_next_member(&members, &key, &value);) {
+        buf_clear(&text);
+        jr_text(&text, value);
+        has = span_equal(key, name) && span_equal(buf_peek(&text), wanted);
+    }
+    buf_free(&text);
+    return has;
+}
+
+bool filter_admits_labels(const struct filter *filter, const struct record *session)
+{
+    for (size_t i = 0; i < filter->labels.count; i++)
+        if (!has_label(record_get(session, "labels"), span_of(filter->labels.items[i])))
+            return false;
+    return true;
+}
+
+bool concerns_every_session(const struct record *record)
+{
+    static const char *const events[] = {"start", "stop", "reload", "recovery", "prune", "admin"};
+    return record_get(record, "session").len == 0 &&
+           lists((struct choices){events, COUNT_OF(events)}, jr_word(record_get(record, "event")));
+}
+
+static bool admits_event(const struct filter *filter, const struct record *record, bool is_exchange)
+{
+    if (filter->events.count == 0)
+        return is_exchange;
+    struct span event = is_exchange ? SPAN(EVENT_EXCHANGE) : jr_word(record_get(record, "event"));
+    return lists(filter->events, event) ||
+           (lists(filter->events, SPAN(EVENT_ALL)) && !span_equal(event, SPAN("checkpoint")));
+}
+
+static bool admits_session(const struct filter *filter, const struct record *record)
+{
+    for (size_t i = 0; i < filter->sessions.count; i++)
+        if (jr_is(record_get(record, "session"), filter->sessions.items[i]) ||
+            jr_is(record_get(record, "session_id"), filter->sessions.items[i]))
+            return true;
+    return filter->sessions.count == 0 || concerns_every_session(record);
+}
+
+static bool admits_host(const struct filter *filter, const struct record *record)
+{
+    if (filter->hosts.count == 0)
+        return true;
+    struct span name = jr_word(record_get(record, record_is(record, "dns") ? "name" : "host"));
+    struct host host;
+    if (name.len == 0 || name.len > HOST_MAX)
+        return false;
+    for (size_t i = 0; i < name.len; i++)
+        host.name[i] = ascii_lower(name.ptr[i]);
+    host.name[name.len] = '\0';
+    host.is_ip = false;
+    for (size_t i = 0; i < filter->hosts.count; i++)
+        if (host_pattern_matches(filter->hosts.items[i], &host))
+            return true;
+    return false;
+}
+
+/* Stamps of one length sort as their times do. */
+static bool admits_time(const struct filter *filter, const struct record *record)
+{
+    if (filter->since.text[0] == '\0' && filter->until.text[0] == '\0')
+        return true;
+    struct span time = jr_word(record_get(record, "time"));
+    if (time.len != sizeof filter->since.text - 1)
+        return filter->since.text[0] == '\0';
+    return memcmp(time.ptr, filter->since.text, time.len) >= 0 &&
+           (filter->until.text[0] == '\0' || memcmp(time.ptr, filter->until.text, time.len) < 0);
+}
+
+bool filter_admits_start(const struct filter *filter, const struct record *record, bool is_exchange)
+{
+    return admits_event(filter, record, is_exchange) && admits_session(filter, record) &&
+           allows(filter->methods, record, "method") &&
+           allows(filter->decisions, record, "decision") && admits_host(filter, record) &&
+           admits_time(filter, record) &&
+           (filter->id.len == 0 ||
+            span_starts_nocase(jr_word(record_get(record, "id")), filter->id));
+}
+
+static bool status_fits(const char *pattern, struct span status)
+{
+    for (size_t i = 0; i < status.len && pattern[i] != '\0'; i++)
+        if (pattern[i] != status.ptr[i] && ascii_lower(pattern[i]) != 'x')
+            return false;
+    return status.len == strlen(pattern);
+}
+
+bool filter_admits_end(const struct filter *filter, const struct item *item)
+{
+    if (!allows(filter->reasons, &item->record, "reason") &&
+        !allows(filter->reasons, &item->response, "reason"))
+        return false;
+    for (size_t i = 0; i < filter->statuses.count; i++)
+        if (status_fits(filter->statuses.items[i], item_get(item, "status")))
+            return true;
+    return filter->statuses.count == 0;
+}
+
+static bool string_contains(struct span string, struct span text, bool is_url)
+{
+    struct buf bytes = {0};
+    struct buf decoded = {0};
+    jr_bytes(&bytes, string);
+    if (is_url)
+        percent_decode(&decoded, buf_peek(&bytes));
+    bool contains =
+        span_contains(buf_peek(&bytes), text) || span_contains(buf_peek(&decoded), text);
+    buf_free(&decoded);
+    buf_free(&bytes);
+    return contains;
+}
+
+static bool fields_contain(const struct record *record, struct span text)
+{
+    static const char *const keys[] = {"headers", "trailers", "request_trailers"};
+    struct arena *arena = arena_new();
+    struct buf line = {0};
+    bool contains = false;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        struct http_fields fields = fields_of(record_get(record, keys[i]), arena);
+        for (size_t j = 0; !contains && j < fields.count; j++) {
+            buf_clear(&line);
+            buf_append(&line, fields.items[j].name);
+            buf_append(&line, SPAN(": "));
+            buf_append(&line, fields.items[j].value);
+            contains = span_contains(buf_peek(&line), text);
+        }
+    }
+    buf_free(&line);
+    arena_free(arena);
+    return contains;
+}
+
+static void search_body(const struct filter *filter, struct body_ref body,
+                        struct findings *findings)
+{
+    if (filter->text.len > 0 && !findings->has_text)
+        findings->has_text = content_contains(&body, filter->text);
+    if (filter->sha256.len > 0 && !findings->has_hash)
+        findings->has_hash = content_has_hash(&body, filter->sha256);
+}
+
+void filter_search_note(const struct filter *filter, const struct item *item,
+                        const struct record *note, struct findings *findings)
+{
+    if (filter->text.len > 0 && !findings->has_text)
+        findings->has_text = fields_contain(note, filter->text);
+    search_body(filter, body_of_note(item, note), findings);
+}
+
+static bool heads_contain(const struct item *item, struct span text)
+{
+    if (item->is_exchange)
+        return string_contains(item_url(item), text, true) || fields_contain(&item->record, text) ||
+               fields_contain(&item->response, text);
+    for (size_t i = 0; i < item->record.count; i++)
+        if (string_contains(item->record.values[i], text, false))
+            return true;
+    return false;
+}
+
+bool filter_search(const struct filter *filter, const struct item *item, struct findings *findings)
+{
+    if (filter->text.len == 0 && filter->sha256.len == 0)
+        return true;
+    if (filter->text.len > 0 && !findings->has_text)
+        findings->has_text = heads_contain(item, filter->text);
+    search_body(filter, body_of(item, SIDE_REQUEST), findings);
+    search_body(filter, body_of(item, SIDE_RESPONSE), findings);
+    return (filter->text.len == 0 || findings->has_text) &&
+           (filter->sha256.len == 0 || findings->has_hash);
+}

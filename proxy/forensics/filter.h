@@ -1,0 +1,54 @@
+/* filter.h: which items are wanted. An item must meet every condition that is set, and of a
+ * condition's several values any one, though of labels all. */
+#ifndef POSTERN_FORENSICS_FILTER_H
+#define POSTERN_FORENSICS_FILTER_H
+
+#include "proxy/forensics/item.h"
+
+#define ID_DIGITS 24
+
+#define EVENT_EXCHANGE "exchange"
+#define EVENT_ALL "all" /* exchanges, and every event but checkpoints */
+
+struct choices {
+    const char *const *items;
+    size_t count;
+};
+
+struct filter {
+    struct choices events;   /* with none, exchanges */
+    struct choices sessions; /* names, or values of `session_id` */
+    struct choices labels;   /* NAME=VALUE */
+    struct choices hosts;    /* as in a rule, and canonical */
+    struct choices methods;
+    struct choices statuses; /* three digits, of which `x` stands for any */
+    struct choices decisions;
+    struct choices reasons;
+    struct stamp since,
+        until;      /* empty, or the first time that is wanted and the first that is not */
+    struct span id; /* or its start */
+    struct span text, sha256;
+};
+
+/* Whether a `session` record has the labels. */
+bool filter_admits_labels(const struct filter *filter, const struct record *session);
+/* All else that an item's first record can tell. */
+bool filter_admits_start(const struct filter *filter, const struct record *record,
+                         bool is_exchange);
+/* All that takes the whole item, but for `text` and `sha256`. */
+bool filter_admits_end(const struct filter *filter, const struct item *item);
+
+/* What has been found so far, of `text` and `sha256`. */
+struct findings {
+    bool has_text, has_hash;
+};
+
+void filter_search_note(const struct filter *filter, const struct item *item,
+                        const struct record *note, struct findings *findings);
+/* Searches the item, and says whether all is found now. */
+bool filter_search(const struct filter *filter, const struct item *item, struct findings *findings);
+
+/* Whether an event that names no session still bears on each: a start, a stop, an order for all. */
+bool concerns_every_session(const struct record *record);
+
+#endif

@@ -1,0 +1,50 @@
+/* habits.h: what a log's requests did at each destination, in the terms of a rule. */
+#ifndef POSTERN_FORENSICS_HABITS_H
+#define POSTERN_FORENSICS_HABITS_H
+
+#include "proxy/forensics/paths.h"
+#include "proxy/forensics/walk.h"
+
+#define HABIT_ADDRESSES_MAX 16
+#define REFUSED_PARAMETERS_MAX 8
+
+/* A refused request that the patterns of a habit would let through. */
+struct refusal {
+    struct refusal *next;      /* of the habit's */
+    struct refusal *same_path; /* the next with this path and another query */
+    struct span path;          /* as it was sent */
+    bool path_has_passed;
+    /* NAME=VALUE, decoded. One that a request which passed had too is emptied. */
+    struct span parameters[REFUSED_PARAMETERS_MAX];
+};
+
+/* The requests that passed with one method to one host and port. */
+struct habit {
+    const char *host;
+    uint16_t port;
+    const char *method; /* NULL for a connection that passed unread */
+    const char *mode;   /* of such a connection */
+    int64_t count, unenforced;
+    bool has_websocket, has_body;
+    bool reached_metadata;
+    struct ip addresses[HABIT_ADDRESSES_MAX]; /* those that are not public */
+    size_t address_count;
+    struct path_tree tree;
+    struct patterns patterns;
+    struct refusal *refusals;
+};
+
+struct habits {
+    struct arena *arena;
+    struct habit **items; /* by host, port and method */
+    size_t count;
+    int64_t passed, refused;
+    int64_t inexpressible; /* passed, though no rule can name their method or path */
+    usec first, last;
+};
+
+/* Free `habits` even if this fails. */
+MUST_USE bool habits_learn(struct habits *habits, const struct query *query, struct error *error);
+void habits_free(struct habits *habits);
+
+#endif

@@ -1,0 +1,51 @@
+/* item.h: one thing that happened: an exchange with all of its records, or any other event. */
+#ifndef POSTERN_FORENSICS_ITEM_H
+#define POSTERN_FORENSICS_ITEM_H
+
+#include "lib/url.h"
+#include "proxy/audit/parsed.h"
+#include "proxy/audit/stored.h"
+#include "proxy/forensics/timeline.h"
+#include "proxy/http/message.h"
+
+struct item {
+    struct timeline *timeline; /* to which its flaws are told */
+    struct place place, end_place;
+    bool is_exchange;
+    /* The `request`, or the event. Of an exchange that began before the first file that is read,
+     * only what a checkpoint repeats: `id`, `session`, `method` and `url`. */
+    struct record record;
+    struct record response; /* has no fields if it was denied or has not ended */
+    struct span notes;      /* the lines between the two, such as WebSocket messages, each ended */
+    int64_t notes_left_out;
+};
+
+/* From the response if that has the field, else from the first record. */
+struct span item_get(const struct item *item, const char *key);
+/* When it began, as a JSON string. */
+struct span item_stamp(const struct item *item);
+usec item_time(const struct item *item);
+/* The URL, or what was sent in its place, as a JSON string. */
+struct span item_url(const struct item *item);
+/* `key` is "sent" or "received". */
+int64_t item_bytes(const struct item *item, const char *key);
+usec item_timing(const struct item *item, const char *key);
+
+/* Whether postern turned it away, at once or later. */
+bool item_was_refused(const struct item *item);
+/* Whether the reason for that lay in the policy's rules, and not in a limit, a fault or a state. */
+bool item_was_refused_by_rules(const struct item *item);
+/* The URL of a request, or the target of a CONNECT. It borrows from `arena`. */
+MUST_USE bool item_parse_url(const struct item *item, struct arena *arena, struct url *url);
+/* Where it was sent. False if nowhere, or to a parent proxy. */
+MUST_USE bool item_upstream(const struct item *item, struct endpoint *address);
+
+/* A JSON list of [name, value] pairs. A redacted value is given as REDACTED-SIZE-FINGERPRINT. */
+struct http_fields fields_of(struct span pairs, struct arena *arena);
+struct http_fields item_headers(const struct item *item, enum side side, struct arena *arena);
+/* A JSON string of bytes, such as a URL, without its escapes. */
+struct span bytes_of(struct span string, struct arena *arena);
+/* Takes the next line off `notes`. */
+bool next_note(struct span *notes, struct record *note);
+
+#endif

@@ -1,0 +1,156 @@
+#include "lib/jw.h"
+#include "proxy/forensics/content.h"
+#include "proxy/forensics/views.h"
+
+#define STAMP_SHOWN (sizeof "2026-01-01T00:00:00.000" - 1)
+
+enum width {
+    ID_WIDTH = 24,
+    SESSION_WIDTH = 12,
+    DECISION_WIDTH = 8,
+    STATUS_WIDTH = 6,
+    BYTES_WIDTH = 9,
+};
+
+void copy_value(struct buf *out, const char *key, struct span json)
+{
+    if (json.len > 0)
+        jw_raw(out, key, json);
+}
+
+void listing_heading(const struct text *text)
+{
+    text_tint(text, TINT_FAINT);
+    buf_printf(text->out, "%-*s  %-*s  %-*s  %-*s  %-*s  %*s  %*s  REQUEST", (int)STAMP_SHOWN,
+               "TIME (UTC)", ID_WIDTH, "ID", SESSION_WIDTH, "SESSION", DECISION_WIDTH, "DECISION",
+               STATUS_WIDTH, "STATUS", BYTES_WIDTH, "SENT", BYTES_WIDTH, "RECEIVED");
+    text_tint(text, TINT_NONE);
+}
+
+static void put_cell(const struct text *text, enum tint tint, struct span json, size_t width)
+{
+    text_tint(text, tint);
+    size_t start = buf_len(text->out);
+    inert_value(text->out, json.len > 0 ? json : SPAN("-"));
+    size_t padding = 2 + width - MIN(width, buf_len(text->out) - start);
+    memset(buf_reserve(text->out, padding), ' ', padding);
+    buf_commit(text->out, padding);
+}
+
+static enum tint tint_of(const struct item *item)
+{
+    if (item_was_refused(item) || record_is(&item->record, "alert"))
+        return TINT_BAD;
+    if (!item->is_exchange)
+        return TINT_STRONG;
+    bool is_plain = jr_is(record_get(&item->record, "decision"), "allow") &&
+                    record_get(&item->record, "enforced").len == 0;
+    return is_plain ? TINT_GOOD : TINT_DOUBTFUL;
+}
+
+static void put_remark(struct buf *out, size_t *count, struct span json)
+{
+    if (json.len == 0)
+        return;
+    buf_append(out, (*count)++ == 0 ? SPAN("  (") : SPAN(", "));
+    inert_value(out, json);
+}
+
+static void put_exchange(const struct text *text, const struct item *item)
+{
+    struct buf *out = text->out;
+    bool has_ended = item->response.count > 0;
+    put_cell(text, TINT_NONE, item_get(item, "status"), STATUS_WIDTH);
+    buf_printf(out, "%*s  %*s  ", BYTES_WIDTH,
+               has_ended ? size_figure(item_bytes(item, "sent")).text : "-", BYTES_WIDTH,
+               has_ended ? size_figure(item_bytes(item, "received")).text : "-");
+    inert_value(out, item_get(item, "method"));
+    buf_append_byte(out, ' ');
+    inert_value(out, item_url(item));
+
+    size_t remarks = 0;
+    struct span outcome = item_get(item, "outcome");
+    text_tint(text, TINT_DOUBTFUL);
+    if (!jr_is(outcome, "complete"))
+        put_remark(out, &remarks, outcome);
+    put_remark(out, &remarks, item_get(item, "reason"));
+    if (record_get(&item->record, "enforced").len > 0)
+        put_remark(out, &remarks, SPAN("not enforced"));
+    if (!has_ended && !item_was_refused(item) && !jr_is(item_get(item, "mode"), "inspect"))
+        put_remark(out, &remarks, SPAN("no end is recorded"));
+    if (remarks > 0)
+        buf_append_byte(out, ')');
+}
+
+static bool is_particular(struct span key)
+{
+    struct span common = SPAN("v seq time node event prev session session_id policy policy_hash");
+    while (common.len > 0)
+        if (span_equal(span_cut(&common, ' '), key))
+            return false;
+    return true;
+}
+
+void listing_particulars(struct buf *out, const struct item *item)
+{
+    size_t start = buf_len(out);
+    for (size_t i = 0; i < item->record.count; i++) {
+        struct span value = item->record.values[i];
+        if (!is_particular(item->record.keys[i]))
+            continue;
+        if (buf_len(out) > start)
+            buf_append_byte(out, ' ');
+        inert_line(out, item->record.keys[i]);
+        buf_append_byte(out, '=');
+        bool is_one_word = jr_word(value).len > 0 && !span_has(value, ' ');
+        inert_line(out, is_one_word ? jr_word(value) : value);
+    }
+}
+
+void listing_text(const struct text *text, const struct item *item)
+{
+    put_cell(text, TINT_FAINT, span_take(jr_word(item_stamp(item)), STAMP_SHOWN), STAMP_SHOWN);
+    put_cell(text, TINT_FAINT, item_get(item, "id"), ID_WIDTH);
+    put_cell(text, TINT_NONE, item_get(item, "session"), SESSION_WIDTH);
+    put_cell(text, tint_of(item), item_get(item, item->is_exchange ? "decision" : "event"),
+             DECISION_WIDTH);
+    if (item->is_exchange) {
+        put_exchange(text, item);
+    } else {
+        text_tint(text, TINT_NONE);
+        listing_particulars(text->out, item);
+    }
+    text_tint(text, TINT_NONE);
+}
+
+static void put_measures(struct buf *out, const char *key, struct body_ref body)
+{
+    if (body.described.len == 0)
+        return;
+    jw_object(out, key);
+    copy_value(out, "size", jr_get(body.described, "size"));
+    copy_value(out, "sha256", jr_get(body.described, "sha256"));
+    jw_object_end(out);
+}
+
+void listing_json(struct buf *out, const struct item *item)
+{
+    static const char *const keys[] = {
+        "id",      "node",   "session", "session_id", "client",   "method",   "url",
+        "target",  "host",   "port",    "mode",       "decision", "enforced", "rule",
+        "outcome", "reason", "status",  "bytes",      "timings",
+    };
+    if (!item->is_exchange) {
+        buf_append(out, item->record.line);
+        return;
+    }
+    jw_object(out, NULL);
+    copy_value(out, "time", item_stamp(item));
+    jw_string(out, "event", "exchange");
+    copy_value(out, "seq", record_get(&item->record, "seq"));
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        copy_value(out, keys[i], item_get(item, keys[i]));
+    put_measures(out, "request_body", body_of(item, SIDE_REQUEST));
+    put_measures(out, "body", body_of(item, SIDE_RESPONSE));
+    jw_object_end(out);
+}

@@ -1,0 +1,206 @@
+/* Text from traffic appears only as a quoted string of printable ASCII, and never in a comment. */
+#include "proxy/forensics/suggest.h"
+
+#include <inttypes.h>
+
+#include "lib/encoding.h"
+#include "lib/jw.h"
+#include "proxy/forensics/habits.h"
+#include "proxy/policy/policy.h"
+
+#define KEY "        "
+#define QUERY_EXCEPTIONS_MAX 63 /* a rule may have 64 exceptions, and one is for paths */
+#define PARAMETER_MAX 256
+
+static void put_quoted(struct buf *out, struct span text)
+{
+    struct buf json = {0};
+    jw_bytes(&json, NULL, text);
+    buf_append(out, buf_peek(&json));
+    buf_free(&json);
+}
+
+/* A pattern for that path alone. False if there can be none. */
+static bool make_literal(struct buf *pattern, struct span path)
+{
+    buf_clear(pattern);
+    for (size_t i = 0; i < path.len; i++) {
+        if (span_has(SPAN("/%@:+,=;"), path.ptr[i]))
+            buf_append_byte(pattern, path.ptr[i]);
+        else
+            percent_encode(pattern, (struct span){path.ptr + i, 1});
+    }
+    struct arena *arena = arena_new();
+    bool is_valid = path_pattern_parse(buf_peek(pattern), arena, &(struct path_pattern){0}) == NULL;
+    arena_free(arena);
+    return is_valid;
+}
+
+/* A parameter that no request which passed had, and that a rule can name. */
+static struct span telling_parameter(const struct refusal *refusal)
+{
+    for (size_t i = 0; i < REFUSED_PARAMETERS_MAX; i++) {
+        struct span parameter = refusal->parameters[i];
+        bool is_plain = parameter.len <= PARAMETER_MAX && span_has(parameter, '=') &&
+                        parameter.ptr[0] != '=' && !span_ends(parameter, SPAN("=")) &&
+                        !span_contains(parameter, SPAN("REDACTED-"));
+        for (size_t j = 0; is_plain && j < parameter.len; j++)
+            is_plain = is_unreserved(parameter.ptr[j]) || span_has(SPAN("=/:@,"), parameter.ptr[j]);
+        if (is_plain)
+            return parameter;
+    }
+    return SPAN("");
+}
+
+static void put_query_exception(struct buf *out, struct span pattern, struct span parameter)
+{
+    buf_append(out, SPAN(KEY "  - {paths: "));
+    put_quoted(out, pattern);
+    buf_append(out, SPAN(", query: {"));
+    put_quoted(out, span_cut(&parameter, '='));
+    buf_append(out, SPAN(": "));
+    put_quoted(out, parameter);
+    buf_append(out, SPAN("}}\n"));
+}
+
+static void put_exceptions(struct buf *out, const struct habit *habit)
+{
+    struct buf paths = {0};
+    struct buf queries = {0};
+    struct buf pattern = {0};
+    int64_t query_count = 0;
+    int64_t alike = 0;
+    for (const struct refusal *each = habit->refusals; each != NULL; each = each->next) {
+        struct span parameter = telling_parameter(each);
+        bool has_pattern = make_literal(&pattern, each->path);
+        if (has_pattern && !each->path_has_passed) {
+            if (each->same_path != NULL)
+                continue;
+            buf_append(&paths, SPAN(KEY "      - "));
+            put_quoted(&paths, buf_peek(&pattern));
+            buf_append_byte(&paths, '\n');
+        } else if (has_pattern && parameter.len > 0 && query_count++ < QUERY_EXCEPTIONS_MAX) {
+            put_query_exception(&queries, buf_peek(&pattern), parameter);
+        } else {
+            alike++;
+        }
+    }
+    if (buf_len(&paths) + buf_len(&queries) > 0)
+        buf_printf(out, KEY "except:  # these were refused\n%s%s%s",
+                   buf_len(&paths) > 0 ? KEY "  - paths:\n" : "", buf_text(&paths),
+                   buf_text(&queries));
+    if (alike > 0)
+        buf_printf(out,
+                   KEY "# Check: %" PRId64 " refused URL(s) could not be told from these. "
+                       "`postern audit whatif` lists them.\n",
+                   alike);
+    buf_free(&paths);
+    buf_free(&queries);
+    buf_free(&pattern);
+}
+
+static void put_paths(struct buf *out, const struct patterns *patterns)
+{
+    if (patterns->count == 1 && strcmp(patterns->items[0], "/**") == 0)
+        return;
+    buf_append(out, SPAN(KEY "paths:"));
+    for (size_t i = 0; i < patterns->count; i++) {
+        buf_append(out, patterns->count == 1 ? SPAN(" ") : SPAN("\n" KEY "  - "));
+        put_quoted(out, span_of(patterns->items[i]));
+    }
+    buf_append_byte(out, '\n');
+}
+
+/* All of a rule but its host, port and methods. Habits for which it is the same share a rule. */
+static void put_terms(struct buf *out, const struct habit *habit)
+{
+    if (habit->mode != NULL)
+        buf_printf(out, KEY "mode: %s  # passes unread\n", habit->mode);
+    else
+        put_paths(out, &habit->patterns);
+    if (habit->has_websocket)
+        buf_append(out, SPAN(KEY "websocket: true\n"));
+    for (size_t i = 0; i < habit->address_count; i++)
+        buf_printf(out, "%s\"%s\"%s", i == 0 ? KEY "addresses: [" : ", ",
+                   ip_text(habit->addresses[i]).text,
+                   i + 1 == habit->address_count ? "]  # not public\n" : "");
+    if (habit->reached_metadata)
+        buf_append(out, SPAN(KEY "# Check: that is a cloud's metadata service.\n"));
+    if (habit->has_body && habit->method != NULL &&
+        methods_are_read_only(method_named(span_of(habit->method))))
+        buf_append(out, SPAN(KEY "# Check: some had a body, which this rule does not allow.\n"));
+    put_exceptions(out, habit);
+}
+
+static bool shares_rule(const struct habit *habit, const struct habit *other, struct span terms)
+{
+    struct buf others = {0};
+    put_terms(&others, other);
+    bool shares = habit->mode == NULL && span_equal(terms, buf_peek(&others));
+    buf_free(&others);
+    return shares;
+}
+
+/* Writes the rule of the first of `rest`, and takes out those that it covers. */
+static void put_rule(struct buf *out, struct habit **rest, size_t count)
+{
+    const struct habit *habit = rest[0];
+    struct buf terms = {0};
+    struct buf methods = {0};
+    put_terms(&terms, habit);
+    int64_t passed = 0;
+    int64_t unenforced = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct habit *other = rest[i];
+        if (other != NULL && (strcmp(other->host, habit->host) != 0 || other->port != habit->port))
+            break;
+        if (other == NULL || (i > 0 && !shares_rule(habit, other, buf_peek(&terms))))
+            continue;
+        if (other->method != NULL)
+            buf_printf(&methods, "%s%s", i > 0 ? ", " : "", other->method);
+        passed += other->count;
+        unenforced += other->unenforced;
+        rest[i] = NULL;
+    }
+    buf_append(out, SPAN("      - host: "));
+    put_quoted(out, span_of(habit->host));
+    buf_printf(out, "  # %" PRId64 " passed", passed);
+    if (unenforced > 0)
+        buf_printf(out, ", %" PRId64 " with no rule", unenforced);
+    buf_printf(out, "\n" KEY "ports: [%u]\n", habit->port);
+    if (buf_len(&methods) > 0)
+        buf_printf(out, KEY "methods: [%s]\n", buf_text(&methods));
+    buf_append(out, buf_peek(&terms));
+    buf_free(&methods);
+    buf_free(&terms);
+}
+
+static void put_policy(struct buf *out, const struct habits *habits)
+{
+    buf_printf(out,
+               "# From %" PRId64 " request(s) that passed and %" PRId64 " that rules refused,\n"
+               "# between %.19sZ and %.19sZ.\n"
+               "# Read it before you use it: what an agent did is not always what it should do.\n",
+               habits->passed, habits->refused, stamp_of(habits->first).text,
+               stamp_of(habits->last).text);
+    if (habits->inexpressible > 0)
+        buf_printf(out, "# Check: %" PRId64 " had a method or path that no rule can name.\n",
+                   habits->inexpressible);
+    buf_printf(out, "policies:\n  suggested:\n    allow:%s\n", habits->count > 0 ? "" : " []");
+    for (size_t i = 0; i < habits->count; i++)
+        if (habits->items[i] != NULL)
+            put_rule(out, habits->items + i, habits->count - i);
+}
+
+bool suggest_policy(const struct query *query, struct buf *out, struct error *error)
+{
+    struct habits habits;
+    bool learned =
+        habits_learn(&habits, query, error) &&
+        (habits.passed > 0 || fail(error, "no such request passed, so there is nothing "
+                                          "to suggest; `postern audit list` shows what did"));
+    if (learned)
+        put_policy(out, &habits);
+    habits_free(&habits);
+    return learned;
+}

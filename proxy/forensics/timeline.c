@@ -1,0 +1,253 @@
+#include "proxy/forensics/timeline.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "lib/file.h"
+#include "lib/list.h"
+#include "lib/progress.h"
+#include "lib/table.h"
+#include "proxy/audit/files.h"
+#include "proxy/audit/parsed.h"
+#include "proxy/audit/reader.h"
+
+#define FLAWS_SAID_MAX 100
+/* Records are stamped before they queue for the writer, so times in a log are not quite in order.
+ */
+#define DISORDER_MAX HOUR
+
+/* One log, and how far it has been read. */
+struct strand {
+    struct list link; /* in `waiting`, `reading` or `spent` */
+    struct place place;
+    struct log_files files;
+    int64_t offset; /* in that file, while the reader is closed */
+    bool is_torn;
+    struct reader reader;
+    struct span line;
+    struct stamp time; /* of `line`, or of the first line while it waits */
+};
+
+struct timeline {
+    struct timeline_options options;
+    struct arena *arena;
+    struct table strands; /* by directory */
+    struct list waiting;  /* not open yet, the earliest first */
+    struct list reading;  /* each has its next line in hand */
+    struct list spent;
+    struct strand *given; /* whose line was returned last */
+    int64_t flaws;
+    bool has_failed;
+};
+
+static struct strand *strand_of(struct list *link)
+{
+    return CONTAINER_OF(link, struct strand, link);
+}
+
+struct timeline *timeline_new(const struct timeline_options *options)
+{
+    struct timeline *timeline = mem_zalloc(1, sizeof *timeline);
+    timeline->options = *options;
+    timeline->arena = arena_new();
+    list_init(&timeline->waiting);
+    list_init(&timeline->reading);
+    list_init(&timeline->spent);
+    return timeline;
+}
+
+void timeline_flaw(struct timeline *timeline, struct place place, const char *text)
+{
+    if (timeline->options.is_quiet || timeline->flaws++ > FLAWS_SAID_MAX)
+        return;
+    progress_hide();
+    if (timeline->flaws > FLAWS_SAID_MAX)
+        say("only the first %d flaws in the log are shown", FLAWS_SAID_MAX);
+    else if (place.line > 0)
+        say("%s:%" PRId64 ": %s", place.file, place.line, text);
+    else
+        say("%s", text);
+}
+
+bool timeline_has_failed(const struct timeline *timeline)
+{
+    return timeline->has_failed;
+}
+
+static void note_failure(struct timeline *timeline, const struct error *error)
+{
+    timeline_flaw(timeline, (struct place){0}, error->text);
+    timeline->has_failed = true;
+}
+
+/* A file that has vanished was pruned, which is no failure. */
+static bool close_file(struct timeline *timeline, struct strand *strand)
+{
+    struct error error;
+    strand->offset = strand->reader.offset;
+    strand->is_torn = reader_torn_size(&strand->reader) > 0;
+    if (reader_close(&strand->reader, &error))
+        return true;
+    if (!file_is_missing(strand->place.file))
+        note_failure(timeline, &error);
+    return false;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+    list_each (link, &timeline->reading)
+        close_file(timeline, strand_of(link));
+    size_t cursor = 0;
+    for (struct strand *strand; (strand = table_next(&timeline->strands, &cursor)) != NULL;)
+        log_files_free(&strand->files);
+    table_free(&timeline->strands);
+    arena_free(timeline->arena);
+    free(timeline);
+}
+
+static void turn_to(struct timeline *timeline, struct strand *strand, size_t index)
+{
+    strand->place.file = arena_text(timeline->arena, span_of(strand->files.items[index].path));
+    strand->place.line = strand->offset = 0;
+    strand->is_torn = false;
+}
+
+static void look_again(struct timeline *timeline, struct strand *strand)
+{
+    struct error error;
+    log_files_free(&strand->files);
+    if (!log_files_list(&strand->files, strand->place.log_dir, &error))
+        note_failure(timeline, &error);
+}
+
+static size_t next_file(const struct strand *strand)
+{
+    size_t index = 0;
+    while (index < strand->files.count && strand->place.file != NULL &&
+           strcmp(strand->files.items[index].path, strand->place.file) <= 0)
+        index++;
+    return index;
+}
+
+static size_t first_file(const struct timeline_options *options, const struct log_files *files)
+{
+    size_t index = options->is_tail && files->count > 2 ? files->count - 2 : 0;
+    for (usec ended; options->since > 0 && index + 1 < files->count; index++)
+        if ((ended = log_file_began(files->items[index + 1].path)) == 0 ||
+            ended + DISORDER_MAX >= options->since)
+            break;
+    return index;
+}
+
+static void wait_in_order(struct timeline *timeline, struct strand *strand)
+{
+    struct list *later = &timeline->waiting;
+    while (later->prev != &timeline->waiting &&
+           strcmp(strand_of(later->prev)->time.text, strand->time.text) > 0)
+        later = later->prev;
+    list_append(later, &strand->link);
+}
+
+int64_t timeline_add(struct timeline *timeline, const char *log_dir)
+{
+    if (table_get(&timeline->strands, span_of(log_dir)) != NULL)
+        return 0;
+    struct strand *strand = arena_alloc(timeline->arena, 1, sizeof *strand);
+    strand->place.log_dir = arena_text(timeline->arena, span_of(log_dir));
+    table_put(&timeline->strands, span_of(strand->place.log_dir), strand);
+    look_again(timeline, strand);
+    size_t first = first_file(&timeline->options, &strand->files);
+    if (first < strand->files.count) {
+        turn_to(timeline, strand, first);
+        strand->time = stamp_of(log_file_began(strand->place.file));
+    }
+    wait_in_order(timeline, strand);
+    return log_files_size(&strand->files, first);
+}
+
+/* The next line of the open file or of a later one. Without one, the reader is left closed. The
+ * files were listed before this one was opened, so if a later one is known, this one was whole. */
+static bool read_line(struct timeline *timeline, struct strand *strand)
+{
+    while (!reader_next_line(&strand->reader, &strand->line)) {
+        bool was_read = close_file(timeline, strand);
+        size_t next = next_file(strand);
+        if (next == strand->files.count)
+            return false;
+        strand->place.line++;
+        if (was_read && strand->is_torn)
+            timeline_flaw(timeline, strand->place, "the line is torn");
+        turn_to(timeline, strand, next);
+        reader_open(&strand->reader, strand->place.file);
+    }
+    strand->place.line++;
+    progress_add((int64_t)strand->line.len + 1);
+    return true;
+}
+
+static void advance(struct timeline *timeline, struct strand *strand)
+{
+    if (!read_line(timeline, strand)) {
+        list_remove(&strand->link);
+        list_append(&timeline->spent, &strand->link);
+    } else if (timeline->strands.count > 1) {
+        struct span time = jr_word(jr_get(strand->line, "time"));
+        if (time.len == sizeof strand->time.text - 1)
+            memcpy(strand->time.text, time.ptr, time.len);
+    }
+}
+
+static void wake(struct timeline *timeline, struct strand *strand)
+{
+    list_remove(&strand->link);
+    look_again(timeline, strand);
+    if (strand->place.file == NULL && strand->files.count > 0)
+        turn_to(timeline, strand, 0);
+    list_append(strand->place.file != NULL ? &timeline->reading : &timeline->spent, &strand->link);
+    if (strand->place.file == NULL)
+        return;
+    reader_open(&strand->reader, strand->place.file);
+    reader_seek(&strand->reader, strand->offset);
+    advance(timeline, strand);
+}
+
+static struct strand *earliest(struct timeline *timeline)
+{
+    for (;;) {
+        struct strand *best = NULL;
+        list_each (link, &timeline->reading)
+            if (best == NULL || strcmp(strand_of(link)->time.text, best->time.text) < 0)
+                best = strand_of(link);
+        if (list_is_empty(&timeline->waiting))
+            return best;
+        struct strand *due = strand_of(timeline->waiting.next);
+        if (best != NULL && strcmp(best->time.text, due->time.text) <= 0)
+            return best;
+        wake(timeline, due);
+    }
+}
+
+bool timeline_next(struct timeline *timeline, struct span *line, struct place *place)
+{
+    if (timeline->given != NULL)
+        advance(timeline, timeline->given);
+    else
+        for (struct list *link; (link = list_shift(&timeline->spent)) != NULL;)
+            wait_in_order(timeline, strand_of(link));
+    timeline->given = earliest(timeline);
+    if (timeline->given == NULL)
+        return false;
+    *line = timeline->given->line;
+    *place = timeline->given->place;
+    return true;
+}
+
+void timeline_report_torn_ends(struct timeline *timeline)
+{
+    list_each (link, &timeline->spent) {
+        struct place place = strand_of(link)->place;
+        place.line++;
+        if (strand_of(link)->is_torn)
+            timeline_flaw(timeline, place, "the line is torn, or is still being written");
+    }
+}

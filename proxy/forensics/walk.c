@@ -1,0 +1,354 @@
+#include "proxy/forensics/walk.h"
+
+#include <stdlib.h>
+
+#include "lib/list.h"
+#include "lib/progress.h"
+#include "lib/table.h"
+
+#define QUEUED_MAX (16 * MIB)
+#define OPEN_MAX (32 * MIB)  /* of exchanges that were set aside; beyond it the oldest is given up \
+                              */
+#define NOTES_MAX (32 * MIB) /* of all exchanges together */
+#define NOTES_EACH_MAX (8 * MIB)
+#define SEEN_MAX 100000
+
+enum awaits {
+    AWAITS_NOTHING,
+    AWAITS_RESPONSE, /* it is in `open`, by its id */
+    AWAITS_REQUEST,  /* an inspected CONNECT; it is in `tunnels`, by its client */
+};
+
+/* An item whose turn has not come. */
+struct held {
+    struct list link;
+    struct place place, end_place;
+    enum awaits awaits;
+    struct span key; /* inside `first` */
+    bool is_exchange, is_aside;
+    struct buf response, notes;
+    int64_t notes_left_out;
+    struct findings findings;
+    size_t size;
+    char first[];
+};
+
+struct walk {
+    const struct query *query;
+    struct timeline *timeline;
+    struct arena *arena;
+    struct list queue, aside; /* of struct held, each in the order of beginning */
+    size_t queued_size, aside_size, notes_size;
+    struct table open, tunnels;
+    struct table labelled; /* the ids of the sessions that have the filter's labels */
+    struct table seen;     /* the logs that have given a line, and the unknown events */
+    bool has_ended;
+    struct record record;
+    struct held *given;
+    struct item item;
+};
+
+struct walk *walk_new(const struct query *query)
+{
+    struct walk *walk = mem_zalloc(1, sizeof *walk);
+    walk->query = query;
+    walk->arena = arena_new();
+    list_init(&walk->queue);
+    list_init(&walk->aside);
+
+    /* A session's labels are recorded when it begins, however long ago that was. */
+    struct timeline_options options = {.is_quiet = query->is_quiet};
+    if (query->filter.labels.count == 0) {
+        options.is_tail = query->is_tail;
+        if (!stamp_parse(span_of(query->filter.since.text), &options.since))
+            options.since = 0;
+    }
+    walk->timeline = walk->item.timeline = timeline_new(&options);
+    int64_t size = 0;
+    for (size_t i = 0; i < query->logs.count; i++)
+        size += timeline_add(walk->timeline, query->logs.items[i]);
+    progress_begin("reading the log", size);
+    return walk;
+}
+
+void walk_add_log(struct walk *walk, const char *log_dir)
+{
+    timeline_add(walk->timeline, log_dir);
+}
+
+static struct held *held_of(struct list *link)
+{
+    return CONTAINER_OF(link, struct held, link);
+}
+
+static size_t weight(const struct held *held)
+{
+    return sizeof *held + held->size + held->response.cap;
+}
+
+static void stop_waiting(struct walk *walk, struct held *held)
+{
+    if (held->awaits != AWAITS_NOTHING)
+        table_remove(held->awaits == AWAITS_RESPONSE ? &walk->open : &walk->tunnels, held->key);
+    held->awaits = AWAITS_NOTHING;
+}
+
+static void unlist(struct walk *walk, struct held *held)
+{
+    *(held->is_aside ? &walk->aside_size : &walk->queued_size) -= weight(held);
+    list_remove(&held->link);
+}
+
+static void enlist(struct walk *walk, struct held *held, bool is_aside)
+{
+    held->is_aside = is_aside;
+    *(is_aside ? &walk->aside_size : &walk->queued_size) += weight(held);
+    list_append(is_aside ? &walk->aside : &walk->queue, &held->link);
+}
+
+static void drop(struct walk *walk, struct held *held)
+{
+    if (held == NULL)
+        return;
+    stop_waiting(walk, held);
+    unlist(walk, held);
+    walk->notes_size -= buf_len(&held->notes);
+    buf_free(&held->notes);
+    buf_free(&held->response);
+    free(held);
+}
+
+bool walk_free(struct walk *walk)
+{
+    progress_end();
+    bool was_read = !timeline_has_failed(walk->timeline);
+    list_each (link, &walk->queue)
+        drop(walk, held_of(link));
+    list_each (link, &walk->aside)
+        drop(walk, held_of(link));
+    table_free(&walk->open);
+    table_free(&walk->tunnels);
+    table_free(&walk->labelled);
+    table_free(&walk->seen);
+    timeline_free(walk->timeline);
+    arena_free(walk->arena);
+    free(walk);
+    return was_read;
+}
+
+static bool add_if_new(struct walk *walk, struct table *set, struct span key)
+{
+    if (table_get(set, key) != NULL)
+        return false;
+    table_put(set, arena_copy(walk->arena, key), walk);
+    return true;
+}
+
+/* Taking lines in */
+
+static bool is_wanted(const struct walk *walk, const struct record *record, bool is_exchange)
+{
+    const struct filter *filter = &walk->query->filter;
+    return filter_admits_start(filter, record, is_exchange) &&
+           (filter->labels.count == 0 || concerns_every_session(record) ||
+            table_get(&walk->labelled, record_get(record, "session_id")) != NULL);
+}
+
+static void hold(struct walk *walk, struct place place, bool is_exchange, enum awaits awaits)
+{
+    const struct record *record = &walk->record;
+    if (!is_wanted(walk, record, is_exchange))
+        return;
+    struct held *held = mem_alloc(sizeof *held + record->line.len);
+    *held = (struct held){
+        .place = place, .end_place = place, .is_exchange = is_exchange, .size = record->line.len};
+    memcpy(held->first, record->line.ptr, held->size);
+    enlist(walk, held, false);
+
+    struct span key = record_get(record, awaits == AWAITS_RESPONSE ? "id" : "client");
+    struct table *table = awaits == AWAITS_RESPONSE ? &walk->open : &walk->tunnels;
+    if (awaits == AWAITS_NOTHING || key.len == 0)
+        return;
+    struct held *earlier = table_get(table, key);
+    if (earlier != NULL)
+        stop_waiting(walk, earlier);
+    held->awaits = awaits;
+    held->key = (struct span){held->first + (key.ptr - record->line.ptr), key.len};
+    table_put(table, held->key, held);
+}
+
+static void take_request(struct walk *walk, struct place place)
+{
+    const struct record *request = &walk->record;
+    bool is_denied = jr_is(record_get(request, "decision"), "deny");
+    if (jr_is(record_get(request, "mode"), "inspect")) {
+        const struct filter *filter = &walk->query->filter;
+        if (filter->id.len > 0 || filter->methods.count > 0 || (is_denied && walk->query->is_live))
+            hold(walk, place, true, AWAITS_NOTHING);
+        else if (!walk->query->is_live)
+            hold(walk, place, true, AWAITS_REQUEST);
+        return;
+    }
+    struct held *tunnel = table_get(&walk->tunnels, record_get(request, "client"));
+    if (tunnel != NULL &&
+        span_equal(jr_get((struct span){tunnel->first, tunnel->size}, "connection"),
+                   record_get(request, "connection")))
+        drop(walk, tunnel);
+    hold(walk, place, true, is_denied ? AWAITS_NOTHING : AWAITS_RESPONSE);
+}
+
+static void take_response(struct walk *walk, struct held *held, struct place place)
+{
+    stop_waiting(walk, held);
+    held->end_place = place;
+    size_t size = walk->record.line.len;
+    held->response = (struct buf){.data = mem_alloc(size), .tail = size, .cap = size};
+    memcpy(held->response.data, walk->record.line.ptr, size);
+    *(held->is_aside ? &walk->aside_size : &walk->queued_size) += size;
+    if (held->is_aside) {
+        unlist(walk, held);
+        enlist(walk, held, false);
+    }
+}
+
+static void take_note(struct walk *walk, struct held *held, struct place place)
+{
+    struct item *item = &walk->item;
+    item->place = place;
+    item->record.count = item->response.count = 0;
+    filter_search_note(&walk->query->filter, item, &walk->record, &held->findings);
+
+    size_t size = walk->record.line.len + 1;
+    if (!walk->query->wants_notes || held->notes_left_out > 0 ||
+        buf_len(&held->notes) + size > NOTES_EACH_MAX || walk->notes_size + size > NOTES_MAX) {
+        held->notes_left_out++;
+        return;
+    }
+    buf_append(&held->notes, walk->record.line);
+    buf_append_byte(&held->notes, '\n');
+    walk->notes_size += size;
+}
+
+/* Where the reading of a log starts in its middle, a checkpoint says what was under way. */
+static void adopt_open_requests(struct walk *walk, struct place place)
+{
+    struct error error;
+    struct jr_cursor list = jr_items(record_get(&walk->record, "open"));
+    for (struct span request; jr_next_item(&list, &request);)
+        if (record_split(&walk->record, request, &error))
+            hold(walk, place, true, AWAITS_RESPONSE);
+}
+
+static bool is_among(struct span word, struct span words)
+{
+    while (words.len > 0)
+        if (span_equal(span_cut(&words, ' '), word))
+            return true;
+    return false;
+}
+
+static void take_event(struct walk *walk, struct span event, struct place place)
+{
+    const struct span known = SPAN("checkpoint dns packet handshake session admin alert suppressed "
+                                   "start stop reload recovery prune");
+    const struct record *record = &walk->record;
+    const struct filter *filter = &walk->query->filter;
+    if (!is_among(event, known) && walk->seen.count < SEEN_MAX &&
+        add_if_new(walk, &walk->seen, span_take(event, 64))) {
+        struct error note;
+        fail(&note, "this postern does not know the event \"%.*s\"",
+             SPAN_ARG(span_take(event, 64)));
+        timeline_flaw(walk->timeline, place, note.text);
+    }
+    if (filter->labels.count > 0 && record_is(record, "session") &&
+        filter_admits_labels(filter, record))
+        add_if_new(walk, &walk->labelled, record_get(record, "session_id"));
+    hold(walk, place, false, AWAITS_NOTHING);
+    if (place.line == 1 && add_if_new(walk, &walk->seen, span_of(place.log_dir)))
+        adopt_open_requests(walk, place);
+}
+
+static void take_line(struct walk *walk, struct span line, struct place place)
+{
+    struct span event = jr_word(jr_get(line, "event"));
+    bool is_request = span_equal(event, SPAN("request"));
+    bool is_response = span_equal(event, SPAN("response"));
+    struct held *held = NULL;
+    if (is_response || (!is_request && is_among(event, SPAN("message trailers interim")))) {
+        /* Most lines are of exchanges that are not wanted, and need not be read to their ends. */
+        if (walk->open.count == 0 || (held = table_get(&walk->open, jr_get(line, "id"))) == NULL)
+            return;
+    }
+    struct error error;
+    if (!record_split(&walk->record, line, &error))
+        timeline_flaw(walk->timeline, place, error.text);
+    else if (is_request)
+        take_request(walk, place);
+    else if (is_response)
+        take_response(walk, held, place);
+    else if (held != NULL)
+        take_note(walk, held, place);
+    else
+        take_event(walk, event, place);
+}
+
+/* Giving items out */
+
+static struct held *next_due(struct walk *walk)
+{
+    while (!list_is_empty(&walk->queue)) {
+        struct held *held = held_of(walk->queue.next);
+        if (held->awaits == AWAITS_NOTHING || walk->has_ended)
+            return held;
+        if (walk->queued_size <= QUEUED_MAX && !walk->query->is_live)
+            break;
+        if (held->awaits == AWAITS_REQUEST)
+            return held;
+        unlist(walk, held);
+        enlist(walk, held, true);
+    }
+    bool is_due = walk->aside_size > OPEN_MAX || (walk->has_ended && walk->aside_size > 0);
+    return is_due ? held_of(walk->aside.next) : NULL;
+}
+
+static bool make_item(struct walk *walk, struct held *held)
+{
+    struct item *item = &walk->item;
+    struct error error;
+    item->place = held->place;
+    item->end_place = held->end_place;
+    item->is_exchange = held->is_exchange;
+    item->notes = buf_peek(&held->notes);
+    item->notes_left_out = held->notes_left_out;
+    item->response.count = 0;
+    item->response.line = buf_peek(&held->response);
+    return record_split(&item->record, (struct span){held->first, held->size}, &error) &&
+           (item->response.line.len == 0 ||
+            record_split(&item->response, item->response.line, &error)) &&
+           filter_admits_end(&walk->query->filter, item) &&
+           filter_search(&walk->query->filter, item, &held->findings);
+}
+
+const struct item *walk_next(struct walk *walk)
+{
+    if (walk->given != NULL && walk->query->filter.id.len == ID_DIGITS && walk->given->is_exchange)
+        return NULL;
+    for (;;) {
+        drop(walk, walk->given);
+        walk->given = next_due(walk);
+        struct span line;
+        struct place place;
+        if (walk->given != NULL) {
+            if (make_item(walk, walk->given))
+                return &walk->item;
+        } else if (!walk->has_ended && timeline_next(walk->timeline, &line, &place)) {
+            take_line(walk, line, place);
+        } else if (walk->has_ended || walk->query->is_live) {
+            progress_end();
+            return NULL;
+        } else {
+            walk->has_ended = true;
+            timeline_report_torn_ends(walk->timeline);
+        }
+    }
+}
