@@ -53,12 +53,17 @@ static void on_accepted(void *owner, enum door door, int fd, struct endpoint add
     h1_serve(peer->socket, &admin->service, peer);
 }
 
-/* By way of the directory's descriptor, since a socket's path may have only 107 bytes. The socket
- * has its mode before it has a name. */
-static int bind_socket(int state_fd)
+struct sockaddr_un admin_socket_address(int state_fd)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" ADMIN_SOCKET, state_fd);
+    return address;
+}
+
+/* The socket has its mode before it has a name. */
+static int bind_socket(int state_fd)
+{
+    struct sockaddr_un address = admin_socket_address(state_fd);
     unlinkat(state_fd, ADMIN_SOCKET, 0);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 ||

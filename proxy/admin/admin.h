@@ -2,6 +2,8 @@
 #ifndef POSTERN_ADMIN_ADMIN_H
 #define POSTERN_ADMIN_ADMIN_H
 
+#include <sys/un.h>
+
 #include "proxy/admin/registry.h"
 #include "proxy/http/service.h"
 
@@ -25,6 +27,8 @@ struct admin {
     bool is_draining;
 };
 
+/* By way of the directory's descriptor, since a socket's path may have only 107 bytes. */
+struct sockaddr_un admin_socket_address(int state_fd);
 /* Listens on ADMIN_SOCKET in the directory `state_fd`, which it borrows. */
 MUST_USE bool admin_open(struct admin *admin, int state_fd, struct error *error);
 /* Turns the loop until every connection has closed. */

@@ -25,8 +25,10 @@ static void warn_of_fixed_settings(const struct config *boot, const struct confi
     json_t *running = settings_of(boot), *wanted = settings_of(config);
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach(wanted, key, value) if (!json_equal(value, json_object_get(running, key)))
-        json_array_append_new(warnings, json_sprintf("the change under %s needs a restart", key));
+    json_object_foreach (wanted, key, value)
+        if (!json_equal(value, json_object_get(running, key)))
+            json_array_append_new(warnings,
+                                  json_sprintf("the change under %s needs a restart", key));
     json_decref(running);
     json_decref(wanted);
 }
@@ -125,6 +127,21 @@ static void count_sessions(const struct registry *registry, struct buf *out)
     jw_object_end(out);
 }
 
+/* Of the sessions that are remembered, since this process began. */
+static void count_traffic(const struct registry *registry, struct buf *out)
+{
+    int64_t connections = 0, requests = 0, denials = 0;
+    list_each (link, &registry->members) {
+        const struct session *session = CONTAINER_OF(link, struct member, link)->session;
+        connections += session->connections;
+        requests += session->requests;
+        denials += session->denials;
+    }
+    jw_number(out, "connections", connections);
+    jw_number(out, "requests", requests);
+    jw_number(out, "denials", denials);
+}
+
 void api_status(struct api_call *call)
 {
     struct registry *registry = call->registry;
@@ -136,7 +153,9 @@ void api_status(struct api_call *call)
     jw_bool(out, "draining", call->admin->is_draining);
     jw_bool(out, "audit_available", audit_is_available(registry->audit));
     jw_bool(out, "state_available", journal_is_available(registry->journal));
+    jw_string(out, "proxy", call->admin->proxy_address);
     count_sessions(registry, out);
+    count_traffic(registry, out);
     jw_number(out, "approvals", describe_approvals(registry, &unused));
     buf_free(&unused);
     api_reply(call, 200);

@@ -58,11 +58,9 @@ static bool read_labels(struct api_call *call, struct selector *selector)
     if (selector->labels != NULL && json_object_size(selector->labels) == 0)
         return api_refuse(call, 400, "bad_request",
                           "labels must be an object with at least one label");
-    json_object_foreach(
-        selector->labels, name,
-        value) if (!json_is_string(value)) return api_refuse(call, 400, "bad_request",
-                                                             "labels: %.100s must be a string",
-                                                             name);
+    json_object_foreach (selector->labels, name, value)
+        if (!json_is_string(value))
+            return api_refuse(call, 400, "bad_request", "labels: %.100s must be a string", name);
     return true;
 }
 
@@ -101,8 +99,7 @@ static bool picks(const struct selector *selector, const struct member *member)
     const struct session_config *session = &member_terms(member)->charter->session;
     const char *name = NULL;
     json_t *wanted = NULL;
-    json_object_foreach(selector->labels, name, wanted)
-    {
+    json_object_foreach (selector->labels, name, wanted) {
         const char *value = session_label(session, span_of(name));
         if (value == NULL || strcmp(value, json_string_value(wanted)) != 0)
             return false;

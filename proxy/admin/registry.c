@@ -213,9 +213,9 @@ static bool restore_all(struct registry *registry, const char *path, struct erro
     const char *name = NULL;
     json_t *value = NULL;
     bool ok = objects != NULL;
-    json_object_foreach(objects, name, value) ok =
-        ok && (restore(registry, name, value, warnings) ||
-               fail(error, "%s is damaged where it describes the session %s", path, name));
+    json_object_foreach (objects, name, value)
+        ok = ok && (restore(registry, name, value, warnings) ||
+                    fail(error, "%s is damaged where it describes the session %s", path, name));
     for (size_t i = 0; ok && i < json_array_size(warnings); i++)
         say("warning: %s", json_string_value(json_array_get(warnings, i)));
     json_decref(objects);

@@ -91,13 +91,12 @@ static bool read_body(struct api_call *call, const struct route *route)
         return api_refuse(call, 400, "bad_request", "the body must be a JSON object");
     const char *name = NULL;
     json_t *value = NULL;
-    json_object_foreach(call->body, name, value) if (
-        !is_among(span_of(route->fields),
-                  name)) return api_refuse(call, 400, "bad_request",
-                                           "unknown field \"%.100s\"; this call takes: %.*s", name,
-                                           SPAN_ARG(route->fields[0] != '\0'
-                                                        ? span_trim(span_of(route->fields))
-                                                        : SPAN("none")));
+    json_object_foreach (call->body, name, value)
+        if (!is_among(span_of(route->fields), name))
+            return api_refuse(call, 400, "bad_request",
+                              "unknown field \"%.100s\"; this call takes: %.*s", name,
+                              SPAN_ARG(route->fields[0] != '\0' ? span_trim(span_of(route->fields))
+                                                                : SPAN("none")));
     const char *unused = NULL;
     return api_text(call, "by", &unused) && api_text(call, "reason", &unused);
 }

@@ -123,8 +123,7 @@ void saved_write_all(void *registry, struct buf *out)
     const char *name = NULL;
     json_t *value = NULL;
     saved_write_switch(r, out);
-    json_object_foreach(r->departed, name, value)
-    {
+    json_object_foreach (r->departed, name, value) {
         char *text = mem_must(json_dumps(value, JSON_COMPACT));
         begin_change(out, "put", name);
         jw_raw(out, "value", span_of(text));

@@ -3,7 +3,7 @@
 #define POSTERN_CLI_COMMANDS_H
 
 #include "proxy/cli/cli.h"
-#include "proxy/config/config.h"
+#include "proxy/config/environment.h"
 
 /* The root of the tree: its table is in commands.c. */
 extern const struct command postern_command;
@@ -11,6 +11,8 @@ extern const struct command postern_command;
 extern const struct command init_command;
 extern const struct command presets_command;
 extern const struct command serve_command;
+extern const struct command status_command, reload_command, suspend_command, resume_command;
+extern const struct command session_command, grant_command, approvals_command;
 extern const struct command check_command;
 extern const struct command explain_command;
 extern const struct command env_command;
@@ -21,7 +23,7 @@ extern const struct command run_command;
 extern const struct command probe_command;
 
 extern const struct flag config_flag, state_dir_flag, allow_flag, listen_flag;
-extern const struct flag session_flag, json_flag;
+extern const struct flag session_flag, json_flag, dotenv_flag;
 
 enum tokens {
     WITHOUT_TOKENS, /* token files and variables are not read, and need not be there */
@@ -44,6 +46,11 @@ const struct session_config *cli_pick_session(const struct call *call, const str
 bool cli_publish_ca(const struct call *call, const struct config *config);
 
 void cli_say_warnings(const struct config *config);
+
+/* As `export` lines, or as --dotenv or --json says. */
+void cli_print_environment(const struct call *call, struct environment environment);
+/* Whether every reader of a dotenv file would take the path as it is. If not, it says so. */
+bool cli_fits_dotenv(const char *path);
 
 /* Prints `out` as one line, and frees it. */
 void cli_print_line(struct buf *out);

@@ -5,8 +5,8 @@
 #include "proxy/cli/commands.h"
 #include "proxy/config/environment.h"
 
-static const struct flag dotenv_flag = {.name = "dotenv",
-                                        .help = "Print NAME=VALUE lines, as for --env-file"};
+const struct flag dotenv_flag = {.name = "dotenv",
+                                 .help = "Print NAME=VALUE lines, as for --env-file"};
 
 static bool has_any_token(const struct config *config)
 {
@@ -56,7 +56,7 @@ static void append_export(struct buf *out, const struct variable *variable)
 }
 
 /* Docker keeps quotes and other readers remove them, so a value must do without. */
-static bool fits_dotenv(const char *path)
+bool cli_fits_dotenv(const char *path)
 {
     if (strpbrk(path, "\"'`$#\\") == NULL && http_is_field_value(span_of(path)))
         return true;
@@ -66,7 +66,7 @@ static bool fits_dotenv(const char *path)
     return false;
 }
 
-static void print(const struct call *call, struct environment environment)
+void cli_print_environment(const struct call *call, struct environment environment)
 {
     struct buf out = {0};
     bool is_json = cli_has(call, &json_flag);
@@ -99,9 +99,9 @@ static enum status run(const struct call *call)
     struct arena *arena = arena_new();
     const char *proxy_url = find_proxy_url(call, config, arena);
     char *bundle_path = proxy_url != NULL ? find_bundle(call, config) : NULL;
-    bool ok = bundle_path != NULL && (!cli_has(call, &dotenv_flag) || fits_dotenv(bundle_path));
+    bool ok = bundle_path != NULL && (!cli_has(call, &dotenv_flag) || cli_fits_dotenv(bundle_path));
     if (ok)
-        print(call, environment_of(proxy_url, bundle_path, arena));
+        cli_print_environment(call, environment_of(proxy_url, bundle_path, arena));
     free(bundle_path);
     arena_free(arena);
     config_free(config);

@@ -9,6 +9,7 @@
 #include "lib/jw.h"
 #include "proxy/config/kinds.h"
 #include "proxy/config/presets.h"
+#include "proxy/config/salvage.h"
 #include "proxy/config/settings.h"
 
 #define FILE_MAX (64 * MIB)
@@ -189,7 +190,8 @@ static bool read_document(struct reader *reader, const struct config_source *sou
 {
     struct node root;
     struct flaw flaw;
-    if (!node_parse(bytes, tree, &root, &flaw))
+    if (source->only_state_dir ? !salvage_key(bytes, "state_dir", tree, &root, &flaw)
+                               : !node_parse(bytes, tree, &root, &flaw))
         return refuse(reader, flaw.line, "%s", flaw.error.text);
     return extend_policy(reader, source, &root, tree) && read_settings(reader, &root);
 }

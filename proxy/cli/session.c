@@ -1,0 +1,245 @@
+#include "proxy/cli/display.h"
+#include "proxy/cli/remote.h"
+
+static const struct flag policy_flag = {
+    .name = "policy", .value = "NAME", .help = "A policy of the running configuration"};
+static const struct flag policy_file_flag = {
+    .name = "policy-file", .value = "FILE", .help = "A policy of its own, in YAML or JSON"};
+static const struct flag rule_flag = {
+    .name = "allow", .value = "RULE", .help = "A policy that allows only this", .repeats = true};
+static const struct flag state_flag = {
+    .name = "state", .value = "STATE", .help = "Only active, suspended, expired or revoked ones"};
+
+#define POLICY_FLAGS &policy_flag, &policy_file_flag, &rule_flag
+
+/* False if no flag gives one. */
+static bool add_policy(struct remote *remote)
+{
+    const struct call *call = remote->call;
+    const char *path = cli_value(call, &policy_file_flag);
+    size_t count = 0;
+    const char *const *rules = cli_values(call, &rule_flag, &count);
+    int ways = cli_has(call, &policy_flag) + (path != NULL) + (count > 0);
+    if (ways > 1) {
+        remote->status = cli_misuse(call, "give only one of --policy, --policy-file and --allow");
+    } else if (path != NULL) {
+        json_object_set_new(remote->body, "policy", remote_read_file(remote, path));
+    } else if (count > 0) {
+        json_t *allow = mem_must(json_array());
+        for (size_t i = 0; i < count; i++)
+            json_array_append_new(allow, remote_read_rule(remote, rules[i]));
+        json_object_set_new(remote->body, "policy", json_pack("{s:o}", "allow", allow));
+    } else {
+        remote_add_flag(remote, &policy_flag);
+    }
+    return ways > 0;
+}
+
+static void print_environment(struct remote *remote, const json_t *made)
+{
+    json_t *env = json_object_get(made, "env"), *value = NULL;
+    struct variable *items = arena_alloc(remote->arena, json_object_size(env), sizeof *items);
+    struct environment environment = {.items = items};
+    const char *name = NULL;
+    json_object_foreach (env, name, value)
+        items[environment.count++] = (struct variable){name, field_text(env, name)};
+    say("made the session %s", field_text(made, "name"));
+    if (cli_has(remote->call, &dotenv_flag) && !cli_fits_dotenv(field_text(env, "SSL_CERT_FILE")))
+        remote->status = STATUS_USAGE;
+    else
+        cli_print_environment(remote->call, environment);
+}
+
+static enum status create(const struct call *call)
+{
+    if (cli_has(call, &json_flag) && cli_has(call, &dotenv_flag))
+        return cli_misuse(call, "give either --json or --dotenv");
+    struct remote remote = remote_open(call);
+    if (!add_policy(&remote))
+        remote.status = cli_misuse(call, "give --policy, --policy-file or --allow");
+    remote_add_text(&remote, "name", cli_operand(call, 0));
+    remote_add_flag(&remote, &ttl_flag);
+    remote_add_origin(&remote);
+    const json_t *made = remote_ask(&remote, "POST", "/v1/sessions");
+    if (made != NULL)
+        print_environment(&remote, made);
+    return remote_close(&remote);
+}
+
+static const char *policy_of(const json_t *session)
+{
+    const char *name = field_text(session, "policy");
+    return name[0] != '\0' ? name : "(its own)";
+}
+
+static void session_row(const json_t *session, const char **cells, struct arena *arena)
+{
+    const json_t *usage = json_object_get(session, "usage");
+    *cells++ = field_text(session, "name");
+    *cells++ = field_text(session, "state");
+    *cells++ = policy_of(session);
+    *cells++ = phrase_of_time(json_object_get(session, "expires"), arena);
+    *cells++ = phrase_of(json_object_get(usage, "requests"), arena);
+    *cells++ = phrase_of(json_object_get(usage, "denials"), arena);
+    *cells++ = phrase_of(json_object_get(session, "sources"), arena);
+    *cells = phrase_of(json_object_get(session, "labels"), arena);
+}
+
+static void add_parameters(struct remote *remote, const struct flag *flag, struct buf *path)
+{
+    size_t count = 0;
+    const char *const *values = cli_values(remote->call, flag, &count);
+    for (size_t i = 0; i < count; i++)
+        buf_printf(path, "%s=%s&", flag->name, remote_escape(remote, values[i]));
+}
+
+static void gather_pages(struct remote *remote, json_t *sessions)
+{
+    struct buf path = {0};
+    for (const char *after = "0"; after[0] != '\0'; buf_clear(&path)) {
+        buf_append(&path, SPAN("/v1/sessions?"));
+        add_parameters(remote, &state_flag, &path);
+        add_parameters(remote, &label_flag, &path);
+        buf_printf(&path, "after=%s", remote_escape(remote, after));
+        const json_t *page = remote_call(remote, "GET", buf_text(&path));
+        json_array_extend(sessions, json_object_get(page, "sessions"));
+        after = field_text(page, "next");
+    }
+    buf_free(&path);
+}
+
+static enum status list(const struct call *call)
+{
+    static const char *const headings[] = {"NAME",   "STATE",   "POLICY", "EXPIRES", "REQUESTS",
+                                           "DENIED", "SOURCES", "LABELS", NULL};
+    struct remote remote = remote_open(call);
+    json_t *sessions = mem_must(json_array());
+    json_t *whole = mem_must(json_pack("{s:o}", "sessions", sessions));
+    gather_pages(&remote, sessions);
+    if (remote.status == STATUS_DONE && cli_has(call, &json_flag))
+        display_json(whole);
+    else if (remote.status == STATUS_DONE)
+        display_table(headings, sessions, session_row);
+    json_decref(whole);
+    return remote_close(&remote);
+}
+
+static void print_session(const json_t *session, struct arena *arena)
+{
+    const json_t *usage = json_object_get(session, "usage");
+    display_line("%s is %s", field_text(session, "name"), field_text(session, "state"));
+    display_line("  id        %s", field_text(session, "session_id"));
+    display_line("  policy    %s", policy_of(session));
+    display_line("  made      %s, %s", phrase_of_time(json_object_get(session, "created"), arena),
+                 json_is_true(json_object_get(session, "configured")) ? "from the configuration"
+                                                                      : "through the API");
+    display_line("  expires   %s", phrase_of_time(json_object_get(session, "expires"), arena));
+    display_line("  sources   %s", phrase_of(json_object_get(session, "sources"), arena));
+    display_line("  labels    %s", phrase_of(json_object_get(session, "labels"), arena));
+    display_line("  traffic   %lld connections, %lld requests, %lld denied",
+                 field_number(usage, "connections"), field_number(usage, "requests"),
+                 field_number(usage, "denials"));
+    display_line("  spent     %s up, %s down, %s of audit",
+                 phrase_of_size(field_number(usage, "upload"), arena),
+                 phrase_of_size(field_number(usage, "download"), arena),
+                 phrase_of_size(field_number(usage, "audit"), arena));
+}
+
+static enum status show(const struct call *call)
+{
+    struct remote remote = remote_open(call);
+    const json_t *session = remote_ask(&remote, "GET", remote_session_path(&remote, ""));
+    if (session != NULL)
+        print_session(session, remote.arena);
+    return remote_close(&remote);
+}
+
+/* Closes `remote`. */
+static enum status act(struct remote remote, const char *method, const char *rest)
+{
+    const json_t *session = remote_ask(&remote, method, remote_session_path(&remote, rest));
+    if (session != NULL)
+        display_line("%s is %s", field_text(session, "name"), field_text(session, "state"));
+    return remote_close(&remote);
+}
+
+static enum status change(const struct call *call)
+{
+    struct remote remote = remote_open(call);
+    if (!add_policy(&remote) && !cli_has(call, &ttl_flag))
+        remote.status = cli_misuse(call, "give --ttl, --policy, --policy-file or --allow");
+    remote_add_flag(&remote, &ttl_flag);
+    return act(remote, "PATCH", "");
+}
+
+static enum status suspend(const struct call *call)
+{
+    return act(remote_open(call), "POST", "/suspend");
+}
+
+static enum status resume(const struct call *call)
+{
+    return act(remote_open(call), "POST", "/resume");
+}
+
+static enum status reset(const struct call *call)
+{
+    return act(remote_open(call), "POST", "/reset");
+}
+
+static enum status revoke(const struct call *call)
+{
+    return act(remote_open(call), "DELETE", "");
+}
+
+static const struct command create_command = {
+    .name = "create",
+    .summary = "Make a session, and print the variables for its sandbox",
+    .details = "The lines hold its token, which is never shown again. It lasts a day unless --ttl\n"
+               "says otherwise.\n"
+               "\n"
+               "  postern session create build-42 --policy coding --ttl 1h --dotenv >sandbox.env\n",
+    .operands = OPERANDS("[NAME]"),
+    .flags = FLAGS(POLICY_FLAGS, &ttl_flag, &source_flag, &label_flag, &dotenv_flag, CHANGE_FLAGS),
+    .run = create,
+};
+
+static const struct command list_command = {
+    .name = "list",
+    .summary = "List the sessions, oldest first",
+    .flags = FLAGS(&state_flag, &label_flag, REMOTE_FLAGS),
+    .run = list,
+};
+
+static const struct command show_command = {
+    .name = "show",
+    .summary = "Show a session and its usage; with --json, its whole policy too",
+    .operands = OPERANDS("NAME"),
+    .flags = FLAGS(REMOTE_FLAGS),
+    .run = show,
+};
+
+static const struct command change_command = {
+    .name = "change",
+    .summary = "Give a session another policy, or a lifetime that counts from now",
+    .operands = OPERANDS("NAME"),
+    .flags = FLAGS(POLICY_FLAGS, &ttl_flag, CHANGE_FLAGS),
+    .run = change,
+};
+
+#define ACT(verb, what)                                                 \
+    &(const struct command)                                             \
+    {                                                                   \
+        .name = #verb, .summary = (what), .operands = OPERANDS("NAME"), \
+        .flags = FLAGS(CHANGE_FLAGS), .run = (verb)                     \
+    }
+
+const struct command session_command = {
+    .name = "session",
+    .summary = "Make, show and stop the sessions of a running proxy",
+    .subcommands = SUBCOMMANDS(&create_command, &list_command, &show_command, &change_command,
+                               ACT(suspend, "Cut a session's traffic, and refuse more"),
+                               ACT(resume, "Let a suspended session go on"),
+                               ACT(reset, "Renew a session's budgets"),
+                               ACT(revoke, "Cut a session's traffic, and end it for good")),
+};

@@ -1,0 +1,50 @@
+#include "proxy/config/salvage.h"
+
+#include "proxy/config/schema.h"
+#include "proxy/config/text.h"
+
+static bool narrow(struct node *root, const char *name)
+{
+    const struct node *key = root->type == NODE_MAP ? find_key(root, name) : NULL;
+    *root = (struct node){.type = NODE_MAP, .items = key, .count = key != NULL};
+    return key != NULL;
+}
+
+/* A line of YAML, or of JSON with a key on each, is a document by itself. */
+static bool read_alone(struct span line, const char *name, struct arena *arena, struct node *root)
+{
+    struct flaw unused;
+    if (span_ends(line, SPAN(",")))
+        line.len--;
+    return node_parse(line, arena, root, &unused) && narrow(root, name);
+}
+
+static bool search_lines(struct span text, const char *name, struct arena *arena, struct node *root)
+{
+    bool is_mentioned = false;
+    while (text.len > 0) {
+        struct span line = span_trim(span_cut(&text, '\n'));
+        if (span_starts(line, SPAN("#")) || !span_contains(line, span_of(name)))
+            continue;
+        if (read_alone(line, name, arena, root))
+            return true;
+        is_mentioned = true;
+    }
+    *root = (struct node){.type = NODE_MAP};
+    return !is_mentioned;
+}
+
+bool salvage_key(struct span bytes, const char *name, struct arena *arena, struct node *root,
+                 struct flaw *flaw)
+{
+    if (node_parse(bytes, arena, root, flaw)) {
+        narrow(root, name);
+        return true;
+    }
+    struct buf text = {0};
+    struct flaw unused;
+    bool is_clean = text_clean(bytes, &text, &unused);
+    bool is_known = search_lines(is_clean ? buf_peek(&text) : bytes, name, arena, root);
+    buf_free(&text);
+    return is_known;
+}
