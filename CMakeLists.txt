@@ -110,6 +110,7 @@ add_executable(postern proxy/main.c)
 target_link_libraries(postern PRIVATE -Wl,--whole-archive ${archives} -Wl,--no-whole-archive)
 include(GNUInstallDirs)
 install(TARGETS postern)
+include(conf/package/package.cmake)
 
 if(POSTERN_TESTS)
     enable_testing()

@@ -4,6 +4,7 @@ WORKDIR /src
 COPY conf/install-deps conf/
 RUN conf/install-deps
 COPY CMakeLists.txt ./
+COPY conf/package conf/package
 COPY conf/presets conf/presets
 COPY lib lib
 COPY proxy proxy
@@ -21,7 +22,7 @@ RUN apt-get -qq update \
     && useradd --uid 10001 --user-group --home-dir /var/lib/postern --shell /usr/sbin/nologin postern \
     && install -d -o postern -g postern -m 0700 /var/lib/postern \
     && install -d /etc/postern
-COPY --from=build /install /usr/local
+COPY --from=build /install/bin /usr/local/bin
 COPY --chmod=0644 conf/container.yaml /etc/postern/postern.yaml
 
 # This makes /var/lib/postern the default state directory, for every command and configuration.

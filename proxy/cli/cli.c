@@ -274,3 +274,21 @@ enum status cli_run(const struct command *root, size_t count, char *const *words
     arena_free(call.arena);
     return finish_output() || status != STATUS_DONE ? status : STATUS_FAILED;
 }
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tables are */
+static void visit_from(const char *path, const struct command *command, cli_visitor *visit,
+                       void *context)
+{
+    visit(path, command, context);
+    for (size_t i = 0; HAS_ITEM(command->subcommands, i); i++) {
+        struct buf longer = {0};
+        buf_printf(&longer, "%s %s", path, command->subcommands[i]->name);
+        visit_from(buf_text(&longer), command->subcommands[i], visit, context);
+        buf_free(&longer);
+    }
+}
+
+void cli_visit(const struct command *root, cli_visitor *visit, void *context)
+{
+    visit_from(root->name, root, visit, context);
+}

@@ -44,6 +44,10 @@ struct command {
  * written is a failure. */
 enum status cli_run(const struct command *root, size_t count, char *const *words);
 
+/* Visits `root` and every command under it, each before its own. `path` is the words that name it. */
+typedef void cli_visitor(const char *path, const struct command *command, void *context);
+void cli_visit(const struct command *root, cli_visitor *visit, void *context);
+
 /* What these return lasts as long as the call. An operand that was left out is NULL. */
 const char *cli_operand(const struct call *call, size_t index);
 /* All of them. Every word from a REST... on is one, even if it looks like a flag. */

@@ -29,6 +29,8 @@ static const struct command *const commands[] = {
     &run_command,
     &firewall_command,
     &probe_command,
+    &manual_command,
+    &completions_command,
     NULL,
 };
 

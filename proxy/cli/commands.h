@@ -18,6 +18,7 @@ extern const struct command explain_command;
 extern const struct command env_command;
 extern const struct command ca_command;
 extern const struct command firewall_command;
+extern const struct command manual_command, completions_command;
 extern const struct command audit_command;
 extern const struct command run_command;
 extern const struct command probe_command;
