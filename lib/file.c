@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define READ_SIZE (16 * KIB)
+#define LINKS_MAX 40 /* as in the kernel */
 
 static char *printed(const char *first, const char *between, const char *last)
 {
@@ -54,6 +56,50 @@ bool file_is_missing(const char *path)
 {
     struct stat status;
     return lstat(path, &status) != 0 && errno == ENOENT;
+}
+
+static bool is_same_file(const char *path, const struct stat *other)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_dev == other->st_dev &&
+           status.st_ino == other->st_ino;
+}
+
+/* Puts the target of the first symbolic link in `*path` in its place. False if there is none, or
+ * if `avoided` comes first, which sets `is_met`. */
+static bool follow_first_link(char **path, const struct stat *avoided, bool *is_met)
+{
+    char start[PATH_MAX], target[PATH_MAX];
+    for (const char *slash = *path; *slash != '\0'; slash = strchrnul(slash + 1, '/')) {
+        const char *end = strchrnul(slash + 1, '/');
+        int parent_len = (int)(slash + 1 - *path);
+        snprintf(start, sizeof start, "%.*s", parent_len, *path);
+        *is_met = end - *path >= PATH_MAX || is_same_file(start, avoided);
+        if (*is_met)
+            return false;
+        snprintf(start, sizeof start, "%.*s", (int)(end - *path), *path);
+        ssize_t size = readlink(start, target, sizeof target - 1);
+        if (size <= 0)
+            continue;
+        target[size] = '\0';
+        start[target[0] == '/' ? 0 : parent_len] = '\0';
+        char *followed = printed(start, target, end);
+        free(*path);
+        *path = followed;
+        return true;
+    }
+    return false;
+}
+
+bool file_leads_through(const char *path, const char *directory)
+{
+    struct stat avoided;
+    char *here = stat(directory, &avoided) == 0 ? file_absolute(path, &(struct error){0}) : NULL;
+    bool is_met = here == NULL;
+    for (int links = 0; !is_met && follow_first_link(&here, &avoided, &is_met); links++)
+        is_met = links == LINKS_MAX;
+    free(here);
+    return is_met;
 }
 
 /* Closes `fd`, if it is open, and keeps errno. */

@@ -18,6 +18,10 @@ char *file_absolute(const char *path, struct error *error);
 /* True only if there is certainly nothing at `path`, not if it merely cannot be looked at. */
 bool file_is_missing(const char *path);
 
+/* Whether opening `path` would look anything up in `directory`, by whatever links: that is, whether
+ * those who can write there have a say in what it opens. In doubt, true. */
+bool file_leads_through(const char *path, const char *directory);
+
 /* Appends the whole file, which may be a pipe, to `out`. One of more than `limit` bytes fails with
  * EFBIG. A call that fails may have appended a part. */
 MUST_USE bool file_read(const char *path, int64_t limit, struct buf *out, struct error *error);

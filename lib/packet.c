@@ -33,7 +33,8 @@ static void read_transport(struct packet *packet, uint8_t protocol, struct span 
 {
     bool has_ports = protocol == IPPROTO_TCP || protocol == IPPROTO_UDP;
     if (has_ports)
-        snprintf(packet->protocol, sizeof packet->protocol, protocol == IPPROTO_TCP ? "tcp" : "udp");
+        snprintf(packet->protocol, sizeof packet->protocol,
+                 protocol == IPPROTO_TCP ? "tcp" : "udp");
     else if (protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6)
         snprintf(packet->protocol, sizeof packet->protocol, "icmp");
     else

@@ -44,7 +44,8 @@ struct command {
  * written is a failure. */
 enum status cli_run(const struct command *root, size_t count, char *const *words);
 
-/* Visits `root` and every command under it, each before its own. `path` is the words that name it. */
+/* Visits `root` and every command under it, each before its own. `path` is the words that name it.
+ */
 typedef void cli_visitor(const char *path, const struct command *command, void *context);
 void cli_visit(const struct command *root, cli_visitor *visit, void *context);
 

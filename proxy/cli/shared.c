@@ -4,6 +4,7 @@
 #include "lib/file.h"
 #include "lib/spelling.h"
 #include "proxy/cli/commands.h"
+#include "proxy/server/user.h"
 
 const struct flag config_flag = {
     .name = "config", .value = "FILE", .help = "The configuration, in YAML or JSON"};
@@ -79,7 +80,12 @@ bool cli_publish_ca(const struct call *call, const struct config *config)
     bool keeps_ca = !cli_has(call, &config_flag) && !file_is_missing(public_file);
     free(public_file);
 
+    /* What root left in the state directory, `serve` could not read. */
     struct error error;
+    if (!user_become(config, &error)) {
+        say("%s", error.text);
+        return false;
+    }
     struct ca *ca = keeps_ca ? NULL : ca_open(config->state_dir, &config->ca, &error);
     bool done = keeps_ca ? ca_refresh_bundle(config->state_dir, &error) : ca != NULL;
     ca_free(ca);

@@ -185,6 +185,14 @@ static bool make_jail_session(struct reader *reader, const struct config_source 
     return session->policy != NULL;
 }
 
+bool read_named_file(struct reader *reader, const char *path, int64_t limit, struct buf *out,
+                     struct error *error)
+{
+    if (reader->files != NULL)
+        return reader->files->read(reader->files, path, limit, out, error);
+    return file_read(path, limit, out, error);
+}
+
 static bool read_document(struct reader *reader, const struct config_source *source,
                           struct span bytes, struct arena *tree)
 {
@@ -212,7 +220,8 @@ static bool read_file(struct reader *reader, const struct config_source *source,
     reader->folder = absolute(reader, parent);
     free(parent);
     struct buf bytes = {0};
-    bool ok = reader->folder != NULL && file_read(path, FILE_MAX, &bytes, reader->error) &&
+    bool ok = reader->folder != NULL &&
+              read_named_file(reader, path, FILE_MAX, &bytes, reader->error) &&
               read_document(reader, source, buf_peek(&bytes), tree);
     buf_free(&bytes);
     return ok;
@@ -283,6 +292,7 @@ struct config *config_load(const struct config_source *source, struct error *err
     struct reader reader = {
         .arena = arena,
         .without_tokens = source->without_tokens,
+        .files = source->files,
         .error = error,
         .config = config,
     };

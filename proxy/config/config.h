@@ -90,6 +90,8 @@ struct config {
     _Atomic size_t holders;
     struct arena *arena; /* holds all that follows */
     const char *state_dir;
+    const char *user; /* a name or number; or NULL */
+    bool is_confined;
     int workers; /* 0 for one on each core */
     struct endpoints listen[DOOR_COUNT];
     struct {
@@ -132,6 +134,14 @@ struct config {
     size_t warning_count;
 };
 
+/* Stands between a configuration and the files that it is read from. */
+struct config_files {
+    /* Like file_read(), with `out` empty. */
+    bool (*read)(struct config_files *files, const char *path, int64_t limit, struct buf *out,
+                 struct error *error);
+    bool are_copies; /* whoever made them has checked that the other files named are there */
+};
+
 /* Where a configuration comes from: a file, flags, or both. Any pointer may be NULL. */
 struct config_source {
     const char *path;
@@ -143,6 +153,7 @@ struct config_source {
      * Such a session's token is "", which matches nothing. */
     bool without_tokens;
     bool only_state_dir; /* the rest of the file is not read, and may be broken */
+    struct config_files *files; /* NULL to read them directly */
     /* In place of the file's sessions there is one, `run`, for every source. Its policy is the one
      * named, with the `allow` rules added; or else those rules alone; or else the file's only one.
      */

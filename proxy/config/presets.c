@@ -121,7 +121,7 @@ static READER(preset)
         return false;
     struct buf bytes = {0};
     struct error error;
-    bool is_read = file_read(preset->path, PRESET_FILE_MAX, &bytes, &error);
+    bool is_read = read_named_file(reader, preset->path, PRESET_FILE_MAX, &bytes, &error);
     preset->text = arena_copy(reader->arena, buf_peek(&bytes));
     buf_free(&bytes);
     return is_read ? read_text_of(reader, preset)

@@ -17,6 +17,7 @@ struct reader {
     const char *origin;  /* the file or flag that messages name; NULL for a call */
     const char *folder;  /* where relative paths start */
     bool without_tokens;
+    struct config_files *files; /* may be NULL */
     struct error *error;
     const char **warnings;
     size_t warning_count;
@@ -90,6 +91,10 @@ void write_key(struct buf *out, const struct key *key, const void *object);
 bool read_section(struct reader *reader, const struct node *node, const struct key *key,
                   void *value);
 void write_section(struct buf *out, const struct key *key, const void *value);
+
+/* Like file_read(). Every file that a configuration is made from is read by this. */
+MUST_USE bool read_named_file(struct reader *reader, const char *path, int64_t limit,
+                              struct buf *out, struct error *error);
 
 /* The item of a map that a table would read as `name`, or NULL. */
 const struct node *find_key(const struct node *map, const char *name);

@@ -74,7 +74,7 @@ static READER(token_file)
     struct buf text = {0};
     struct flaw flaw;
     bool ok = false;
-    if (!file_read(path, TOKEN_FILE_MAX, &bytes, &flaw.error))
+    if (!read_named_file(reader, path, TOKEN_FILE_MAX, &bytes, &flaw.error))
         refuse(reader, node->line, "token_file: %s", flaw.error.text);
     else if (!text_clean(buf_peek(&bytes), &text, &flaw))
         refuse(reader, node->line, "token_file: %s:%u: %s", path, flaw.line, flaw.error.text);

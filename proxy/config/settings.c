@@ -227,6 +227,8 @@ const struct key settings_keys[] = {
     {SECTION("listen", listen_keys)},
     {SECTION("advertise", advertise_keys), .is_reloaded = true},
     {KEY("state_dir", path_kind, struct config, state_dir)},
+    {KEY("user", text_kind, struct config, user), .is_optional = true},
+    {KEY("confine", bool_kind, struct config, is_confined)},
     {KEY("workers", workers_kind, struct config, workers)},
     {SECTION("ca", ca_keys)},
     {SECTION("upstream", upstream_keys)},
@@ -252,6 +254,7 @@ struct config default_settings(void)
     static const struct endpoint loopback = {{{[10] = 0xff, 0xff, 127, 0, 0, 1}}, 3128};
     return (struct config){
         .listen[DOOR_PROXY] = {&loopback, 1},
+        .is_confined = true,
         .ca.backdate = 7 * DAY,
         .ca.leaf_lifetime = 30 * DAY,
         .audit.bodies = AUDIT_BODIES_FULL,

@@ -19,7 +19,11 @@ READER(text)
 
 WRITER(text)
 {
-    jw_string(out, NULL, *(const char *const *)value);
+    const char *text = *(const char *const *)value;
+    if (text != NULL)
+        jw_string(out, NULL, text);
+    else
+        jw_null(out, NULL);
 }
 
 const struct kind text_kind = KIND(const char *, text);
@@ -63,7 +67,8 @@ static READER(file)
     const char **path = value;
     if (!read_path(reader, node, key, value))
         return false;
-    if (!reader->without_tokens && file_is_missing(*path))
+    bool is_checked = reader->files != NULL && reader->files->are_copies;
+    if (!reader->without_tokens && !is_checked && file_is_missing(*path))
         return refuse(reader, node->line,
                       "%s: there is no file %s; a relative path starts at "
                       "this file's folder",

@@ -1,25 +1,13 @@
 /* What namespaces leave open and the kernel can be told to refuse: capabilities, and some calls. */
 #include <errno.h>
-#include <linux/capability.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "lib/privilege.h"
 #include "proxy/jail/inside.h"
 
 bool confine_privileges(struct error *error)
 {
-    /* With an empty bounding set, not even root regains a capability by exec. */
-    unsigned long capability = 0;
-    while (prctl(PR_CAPBSET_DROP, capability, 0UL, 0UL, 0UL) == 0)
-        capability++;
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    return (errno == EINVAL && syscall(SYS_capset, &header, none) == 0 &&
-            prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) == 0) ||
-           fail(error, "cannot drop the jail's privileges: %m");
+    return capabilities_limit(0) || fail(error, "cannot drop the jail's privileges: %m");
 }
 
 /* As on a kernel built without them, which programs are ready for. */
@@ -69,27 +57,23 @@ static int guard_terminal(scmp_filter_ctx filter)
     return result;
 }
 
-static bool succeeds(int result)
+static int add_rules(scmp_filter_ctx filter)
 {
-    errno = -result;
-    return result == 0;
+    int result = remove_calls(filter);
+    if (result == 0)
+        result = limit_families(filter, SCMP_SYS(socket));
+    if (result == 0)
+        result = limit_families(filter, SCMP_SYS(socketpair));
+    return result == 0 ? guard_terminal(filter) : result;
 }
 
 bool confine_system_calls(struct error *error)
 {
-    if (prctl(PR_GET_SECCOMP, 0UL, 0UL, 0UL, 0UL) < 0) {
+    if (!syscalls_can_be_filtered()) {
         say("warning: this kernel has no seccomp, so the jail can type into the terminal, and use "
             "io_uring, keyrings and AF_VSOCK");
         return true;
     }
-    scmp_filter_ctx filter = mem_must(seccomp_init(SCMP_ACT_ALLOW));
-    /* Another architecture's calls have other numbers, and would pass unseen. */
-    bool done =
-        (succeeds(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)) &&
-         succeeds(remove_calls(filter)) && succeeds(limit_families(filter, SCMP_SYS(socket))) &&
-         succeeds(limit_families(filter, SCMP_SYS(socketpair))) &&
-         succeeds(guard_terminal(filter)) && succeeds(seccomp_load(filter))) ||
-        fail(error, "cannot filter the jail's system calls: %m");
-    seccomp_release(filter);
-    return done;
+    return syscalls_filter(SCMP_ACT_ALLOW, add_rules) ||
+           fail(error, "cannot filter the jail's system calls: %m");
 }

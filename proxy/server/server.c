@@ -10,9 +10,12 @@
 #include "lib/jw.h"
 #include "proxy/admin/admin.h"
 #include "proxy/config/environment.h"
+#include "proxy/server/confinement.h"
 #include "proxy/server/crew.h"
+#include "proxy/server/helper.h"
 #include "proxy/server/packets.h"
 #include "proxy/server/process.h"
+#include "proxy/server/user.h"
 #include "proxy/tls/roots.h"
 
 #define HOSTS_FILE "/etc/hosts"
@@ -38,15 +41,26 @@ struct server {
     struct audit_port *audit;
     struct crew *crew;
     const struct config_source *source;
+    struct helper *helper;
+    struct packets *packets;
     struct registry registry;
     struct admin admin;
     char proxy_address[sizeof(struct ip_text)];
     bool has_registry, has_served;
 };
 
+/* The helper comes first, to keep the privileges and to hold no key or descriptor. */
+static bool take_process(struct server *s, struct error *error)
+{
+    s->signals = process_prepare(error);
+    if (s->signals >= 0)
+        s->helper = helper_start(s->source, s->config->state_dir, error);
+    return s->helper != NULL && user_become(s->config, error);
+}
+
 static bool prepare_process(struct server *s, struct error *error)
 {
-    if (s->guest == NULL && (s->signals = process_prepare(error)) < 0)
+    if (s->guest == NULL && !take_process(s, error))
         return false;
     s->state_lock = process_lock_state(s->config->state_dir, error);
     if (s->state_lock < 0)
@@ -113,6 +127,16 @@ static bool count_descriptors(struct server *s, struct error *error)
     return true;
 }
 
+/* Whatever needs a privilege, or a file outside the state directory, comes before this. Whatever
+ * starts a thread comes after. */
+static bool confine(struct server *s, struct error *error)
+{
+    if (s->guest != NULL)
+        return true;
+    s->packets = packets_open(&s->config->sandbox);
+    return confinement_enter(s->config, error);
+}
+
 static bool open_log(struct server *s, struct error *error)
 {
     s->setup.log = audit_open(s->config->state_dir, &s->config->audit, error);
@@ -140,7 +164,7 @@ static bool open_registry(struct server *s, struct error *error)
 
 static struct config *load_again(struct admin *admin, struct error *error)
 {
-    return config_load(CONTAINER_OF(admin, struct server, admin)->source, error);
+    return helper_load_config(CONTAINER_OF(admin, struct server, admin)->helper, error);
 }
 
 static bool open_admin(struct server *s, struct error *error)
@@ -214,8 +238,7 @@ static void serve(struct server *s)
 {
     s->has_served = true;
     record_start(s);
-    struct packets *packets = s->guest == NULL ? packets_open(&s->config->sandbox) : NULL;
-    packets_start(packets, s->loop, s->audit, s->setup.directory);
+    packets_start(s->packets, s->loop, s->audit, s->setup.directory);
     crew_listen(s->crew, &s->doors);
     if (s->guest != NULL)
         event_assign(&s->on_signal, loop_base(s->loop), s->guest->stop_fd, EV_READ, on_dismissal,
@@ -231,7 +254,8 @@ static void serve(struct server *s)
         s->guest->ready(s->guest->owner);
     crew_wait(s->crew);
     event_del(&s->on_signal);
-    packets_close(packets);
+    packets_close(s->packets);
+    s->packets = NULL;
 }
 
 static bool close_state(struct server *s, struct error *error)
@@ -251,6 +275,8 @@ static bool close_state(struct server *s, struct error *error)
 
 static void free_server(struct server *s)
 {
+    helper_stop(s->helper);
+    packets_close(s->packets);
     doors_free(&s->doors);
     crew_free(s->crew);
     buf_free(&s->setup.files.ca);
@@ -280,8 +306,9 @@ enum server_result server_run(const struct config *config, const struct server_o
     enum server_result result = SERVER_NOT_STARTED;
     /* The CA comes before the ports: scripts take an open port to mean that they can read it. */
     if (prepare_process(&s, error) && load_tls(&s, error) && bind_listeners(&s, error) &&
-        load_hosts(&s, error) && count_descriptors(&s, error) && open_log(&s, error) &&
-        open_registry(&s, error) && open_admin(&s, error) && start_workers(&s, error)) {
+        load_hosts(&s, error) && count_descriptors(&s, error) && confine(&s, error) &&
+        open_log(&s, error) && open_registry(&s, error) && open_admin(&s, error) &&
+        start_workers(&s, error)) {
         serve(&s);
         result = close_state(&s, error) ? SERVER_STOPPED : SERVER_FAILED;
     } else {

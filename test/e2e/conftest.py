@@ -2,6 +2,8 @@
 
 import os
 import resource
+import shutil
+import subprocess
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -80,3 +82,13 @@ def jail(origin: Origin, resolver: Resolver) -> Iterator[Jail]:
 def scheme(request: pytest.FixtureRequest) -> str:
     """Runs a case with absolute URLs in the clear, and again inside an inspected tunnel."""
     return str(request.param)
+
+
+@pytest.fixture
+def state_for_a_user(proxy: Proxy) -> None:
+    """Puts the state directory, and the origins' roots, where users other than root can get."""
+    if Path("/proc/self/uid_map").read_text().split()[2] == "1":
+        pytest.skip("there is no second user in this user namespace")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "none", "/mnt"], check=True)
+    proxy.state = Path("/mnt/state")
+    proxy.upstream_roots = Path(shutil.copyfile(proxy.upstream_roots, "/mnt/roots.pem"))

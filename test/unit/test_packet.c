@@ -7,9 +7,9 @@
 
 #define V4(first, fragment, protocol) \
     first "\0\0\0\0\0" fragment "\x40" protocol "\0\0\x0a\0\0\5\1\2\3\4"
-#define V6(next)                                         \
-    "\x60\0\0\0\0\0" next "\x40"                         \
-    "\xfd\0\0\0\0\0\0\0\0\0\0\0\0\0\0\5"                 \
+#define V6(next)                         \
+    "\x60\0\0\0\0\0" next "\x40"         \
+    "\xfd\0\0\0\0\0\0\0\0\0\0\0\0\0\0\5" \
     "\xfd\0\0\0\0\0\0\0\0\0\0\0\0\0\0\6"
 #define PORTS "\4\0\0\x35"
 

@@ -42,7 +42,7 @@ class Proxy:
             self.env[name] = f"{options}:{os.environ.get(name, '')}"
         self.process: subprocess.Popen[bytes] | None = None
         self.has_served = False
-        self._upstream_roots = upstream_roots
+        self.upstream_roots = upstream_roots
         self._clients: list[Client] = []
 
     @property
@@ -61,7 +61,7 @@ class Proxy:
     def configure(self, policy: Settings | None = None, **settings: Any) -> None:
         """`policy` is laid over one called `main` that allows HOST, and `settings` over a file
         in which the session `agent` has that policy and is known by the source 127.0.0.1."""
-        upstream = {"dns": f"{resolver.ADDRESS}:53", "ca_file": str(self._upstream_roots)}
+        upstream = {"dns": f"{resolver.ADDRESS}:53", "ca_file": str(self.upstream_roots)}
         config = {
             "listen": {"proxy": "%s:%d" % self.address},
             "state_dir": str(self.state),

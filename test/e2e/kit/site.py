@@ -57,9 +57,8 @@ def _trust_everyone() -> None:
 
 
 def _addresses(device: str, addresses: dict[int, str]) -> list[str]:
-    return [f"addr add {addresses[4]}/24 dev {device}", f"addr add {addresses[6]}/64 dev {device} nodad",
-           
-            f"link set {device} up"]
+    return [f"addr add {addresses[4]}/24 dev {device}",
+            f"addr add {addresses[6]}/64 dev {device} nodad", f"link set {device} up"]
 
 
 def nft(*arguments: str, script: str | None = None) -> str:
@@ -184,14 +183,14 @@ def datagram(source: str, destination: str, port: int) -> bytes:
 
 
 class Site:
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, ports: tuple[str, str] = ("port-a", "port-b")) -> None:
         self._stack = stack
         _trust_everyone()
         _set("ipv4/ip_forward", 1)
         _set("ipv6/conf/all/forwarding", 1)
         network.ip(f"link add br-agents address {GATEWAY_MAC} type bridge",
                    *_addresses("br-agents", GATEWAY))
-        self.a, self.b = self.add_sandbox("port-a", 5), self.add_sandbox("port-b", 6)
+        self.a, self.b = self.add_sandbox(ports[0], 5), self.add_sandbox(ports[1], 6)
         self.outside = Host(stack, "uplink", "02:00:00:00:01:02",
                             {4: "11.22.44.2", 6: "2a00:e2f::2"}, UPLINK)
         network.ip(*_addresses("uplink", UPLINK))

@@ -1,0 +1,13 @@
+/* confinement.h: leaves a proxy that has been taken over with the network, its state directory,
+ * and little else. */
+#ifndef POSTERN_SERVER_CONFINEMENT_H
+#define POSTERN_SERVER_CONFINEMENT_H
+
+#include "proxy/config/config.h"
+
+/* Call it once the listeners are bound and the files are read, and before any thread is started,
+ * since it binds only threads to come. It says what protection the kernel lacks, and fails only if
+ * what the kernel has goes wrong. */
+MUST_USE bool confinement_enter(const struct config *config, struct error *error);
+
+#endif

@@ -1,0 +1,24 @@
+/* helper.h: a process that stays outside the confinement, for the few errands that must.
+ *
+ * It takes the proxy for hostile. A request names an errand and nothing else: which files are read
+ * follows from the command line and from the configuration as the helper itself reads it. */
+#ifndef POSTERN_SERVER_HELPER_H
+#define POSTERN_SERVER_HELPER_H
+
+#include "proxy/config/config.h"
+
+/* The longest that an errand may take. */
+#define ERRAND_SECONDS 10
+
+struct helper;
+
+/* Forks, so call it before any thread is started. It borrows `source`. The helper reads nothing by
+ * way of `state_dir`, which the proxy can write. It ends when the proxy does, however that ends. */
+struct helper *helper_start(const struct config_source *source, const char *state_dir,
+                            struct error *error);
+void helper_stop(struct helper *helper);
+
+/* Like config_load(). It waits for the helper, and is for one thread at a time. */
+struct config *helper_load_config(struct helper *helper, struct error *error);
+
+#endif
