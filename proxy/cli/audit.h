@@ -15,13 +15,13 @@ extern const struct flag log_flag, key_flag, out_flag, max_body_flag;
 
 /* audit_filter.c */
 
-extern const struct flag of_session_flag, label_flag, since_flag, until_flag, host_flag,
-    method_flag, status_flag, decision_flag, reason_flag, grep_flag, sha256_flag, event_flag;
+extern const struct flag of_session_flag, of_label_flag, since_flag, until_flag, host_flag,
+    method_flag, status_flag, decision_flag, of_reason_flag, grep_flag, sha256_flag, event_flag;
 
 #define SOURCE_FLAGS &config_flag, &state_dir_flag, &log_flag
-#define FILTER_FLAGS                                                                   \
-    &of_session_flag, &label_flag, &since_flag, &until_flag, &host_flag, &method_flag, \
-        &status_flag, &decision_flag, &reason_flag, &grep_flag, &sha256_flag
+#define FILTER_FLAGS                                                                      \
+    &of_session_flag, &of_label_flag, &since_flag, &until_flag, &host_flag, &method_flag, \
+        &status_flag, &decision_flag, &of_reason_flag, &grep_flag, &sha256_flag
 
 /* On failure it says why, and the status is STATUS_USAGE. */
 bool cli_read_filter(const struct call *call, struct arena *arena, struct filter *filter);

@@ -10,12 +10,13 @@
 
 const struct flag of_session_flag =
     CHOICE_FLAG("session", "NAME", "Only this session, or session_id");
-const struct flag label_flag = CHOICE_FLAG("label", "NAME=VALUE", "Only sessions with this label");
+const struct flag of_label_flag =
+    CHOICE_FLAG("label", "NAME=VALUE", "Only sessions with this label");
 const struct flag host_flag = CHOICE_FLAG("host", "HOST", "Only this host, or those below *.HOST");
 const struct flag method_flag = CHOICE_FLAG("method", "METHOD", "Only this method");
 const struct flag status_flag = CHOICE_FLAG("status", "CODE", "Only this status, as in 403 or 5xx");
 const struct flag decision_flag = CHOICE_FLAG("decision", "WORD", "Only allow, deny or ask");
-const struct flag reason_flag = CHOICE_FLAG("reason", "REASON", "Only this reason");
+const struct flag of_reason_flag = CHOICE_FLAG("reason", "REASON", "Only this reason");
 const struct flag event_flag =
     CHOICE_FLAG("event", "EVENT", "Only these: exchange, an event such as alert, or all");
 const struct flag since_flag = {
@@ -102,7 +103,7 @@ static bool read_choices(const struct call *call, const struct flag *flag, choic
 
 static bool read_labels(const struct call *call, struct choices *labels)
 {
-    labels->items = cli_values(call, &label_flag, &labels->count);
+    labels->items = cli_values(call, &of_label_flag, &labels->count);
     for (size_t i = 0; i < labels->count; i++) {
         if (strchr(labels->items[i], '=') == NULL) {
             cli_misuse(call, "--label %s should be NAME=VALUE", labels->items[i]);
@@ -156,7 +157,7 @@ bool cli_read_filter(const struct call *call, struct arena *arena, struct filter
            read_choices(call, &method_flag, NULL, arena, &filter->methods) &&
            read_choices(call, &status_flag, check_status, arena, &filter->statuses) &&
            read_choices(call, &decision_flag, check_decision, arena, &filter->decisions) &&
-           read_choices(call, &reason_flag, check_reason, arena, &filter->reasons) &&
+           read_choices(call, &of_reason_flag, check_reason, arena, &filter->reasons) &&
            read_labels(call, &filter->labels) && read_moment(call, &since_flag, &filter->since) &&
            read_moment(call, &until_flag, &filter->until) && read_sought(call, filter);
 }

@@ -21,7 +21,7 @@ const struct command audit_suggest_command = {
     .details = "Run an agent with `enforce: false`, read what this makes of it, and lock it.\n"
                "\n"
                "  postern audit suggest --session build-42 --out suggested.yaml\n",
-    .flags = FLAGS(SOURCE_FLAGS, &out_flag, &of_session_flag, &label_flag, &since_flag, &until_flag,
-                   &host_flag),
+    .flags = FLAGS(SOURCE_FLAGS, &out_flag, &of_session_flag, &of_label_flag, &since_flag,
+                   &until_flag, &host_flag),
     .run = run,
 };
