@@ -15,7 +15,14 @@ struct block {
     alignas(max_align_t) char bytes[];
 };
 
+struct adopted {
+    struct adopted *older;
+    void (*release)(void *object);
+    void *object;
+};
+
 struct arena {
+    struct adopted *adopted;
     struct block *newest; /* NULL while `first` is in use */
     char *next, *end;
     alignas(max_align_t) char first[FIRST_BLOCK];
@@ -24,6 +31,7 @@ struct arena {
 struct arena *arena_new(void)
 {
     struct arena *arena = mem_alloc(sizeof *arena);
+    arena->adopted = NULL;
     arena->newest = NULL;
     arena->next = arena->first;
     arena->end = arena->first + sizeof arena->first;
@@ -34,12 +42,21 @@ void arena_free(struct arena *arena)
 {
     if (arena == NULL)
         return;
+    for (struct adopted *a = arena->adopted; a != NULL; a = a->older)
+        a->release(a->object);
     while (arena->newest != NULL) {
         struct block *block = arena->newest;
         arena->newest = block->older;
         free(block);
     }
     free(arena);
+}
+
+void arena_on_free(struct arena *arena, void (*release)(void *object), void *object)
+{
+    struct adopted *adopted = arena_alloc(arena, 1, sizeof *adopted);
+    *adopted = (struct adopted){arena->adopted, release, object};
+    arena->adopted = adopted;
 }
 
 static size_t room(const struct arena *arena)

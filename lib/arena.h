@@ -8,6 +8,8 @@ struct arena;
 
 struct arena *arena_new(void);
 void arena_free(struct arena *arena);
+/* Gives the arena an object that was allocated elsewhere: freeing it first calls `release`. */
+void arena_on_free(struct arena *arena, void (*release)(void *object), void *object);
 
 /* Zeroed, and aligned for any type. */
 __attribute__((returns_nonnull)) void *arena_alloc(struct arena *arena, size_t count, size_t size);

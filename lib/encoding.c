@@ -178,3 +178,20 @@ bool utf8_is_valid(struct span bytes)
     }
     return true;
 }
+
+size_t utf8_write(char *out, uint32_t code_point)
+{
+    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
+    size_t more = (size_t)(code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    for (size_t i = more; i > 0; i--, code_point >>= 6)
+        out[i] = (char)(0x80 | (code_point & 0x3f));
+    out[0] = (char)(leads[more] | code_point);
+    return more + 1;
+}
+
+char json_escaped_byte(char letter)
+{
+    static const char bytes[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+                                    ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
+    return bytes[(uint8_t)letter];
+}

@@ -23,5 +23,10 @@ void hex_write(char *text, const void *bytes, size_t size);
 bool utf8_is_valid(struct span bytes);
 /* The length of the sequence that starts `bytes`, which is not empty; 0 if it is not valid. */
 size_t utf8_read(struct span bytes, uint32_t *code_point);
+/* Writes up to four bytes, and returns how many. */
+size_t utf8_write(char *out, uint32_t code_point);
+
+/* What a backslash and `letter` stand for in JSON; 0 for `u`, and for what is no escape. */
+char json_escaped_byte(char letter);
 
 #endif

@@ -152,6 +152,13 @@ void timer_start(struct timer *timer, usec delay)
         arm(timer, now);
 }
 
+void timer_start_next_turn(struct timer *timer)
+{
+    timer->deadline = timer->armed_for = clock_now();
+    if (event_add(&timer->event, &(struct timeval){0}) != 0)
+        fatal("out of memory");
+}
+
 void timer_stop(struct timer *timer)
 {
     if (timer->armed_for != 0)

@@ -47,6 +47,8 @@ void timer_init(struct timer *timer, struct loop *loop, void (*fire)(struct time
 /* Fires once, no sooner than `delay` from now, in place of any earlier start. Postponing a running
  * timer costs only a look at the clock. A delay of UNLIMITED never fires. */
 void timer_start(struct timer *timer, usec delay);
+/* Fires in the next turn, once the loop has looked for events: how a long job gives way. */
+void timer_start_next_turn(struct timer *timer);
 void timer_stop(struct timer *timer);
 
 static inline bool timer_is_running(const struct timer *timer)
