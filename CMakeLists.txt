@@ -58,7 +58,8 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES QUIET IMPORTED_TARGET
     libevent_core>=2.1 openssl>=3.0 libcares>=1.18 jansson yaml-0.1 libidn2 libpsl zlib
-    libbrotlidec libzstd libnghttp2>=1.52 libseccomp>=2.5 libnftables>=1.0.6 libmnl)
+    libbrotlidec libzstd libnghttp2>=1.52 libseccomp>=2.5 libnftables>=1.0.6 libmnl
+    libhs>=5.4)
 
 # On Debian 12, conf/install-deps unpacks llhttp under build/.
 set(unpacked ${PROJECT_SOURCE_DIR}/build/llhttp)

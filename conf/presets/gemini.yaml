@@ -2,6 +2,12 @@ summary: Call Google's Gemini models, without uploads
 sites:
   - hosts: generativelanguage.googleapis.com
     credentials: true
+    json:                       # what makes the provider fetch for the sandbox
+      - name: web
+        at: [/tools/googleSearch, /tools/googleSearchRetrieval, /tools/googleMaps, /tools/urlContext]
+        never: "*"
+      - {name: mcp, at: /tools/mcpServers, never: "*"}
+      - {name: urls, at: /**/fileData/fileUri, only: "https://generativelanguage.googleapis.com/*"}
     allow:
       - methods: POST
         paths:

@@ -7,6 +7,9 @@ sites:
     allow:
       - methods: [GET, HEAD]
       - {methods: POST, paths: /*/*/git-upload-pack}
+      - methods: POST           # Git LFS asks here where to download, and where to upload
+        paths: /*/*/info/lfs/objects/batch
+        json: {at: /operation, is: download}
   - hosts: [api.github.com, codeload.github.com, raw.githubusercontent.com]
     credentials: true
     allow: {methods: [GET, HEAD]}

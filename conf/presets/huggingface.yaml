@@ -12,6 +12,12 @@ sites:
           - /api/*s/*/*/paths-info/*
           # A name with no owner. Any other ending could act on a repository called paths-info.
           - /api/*s/*/paths-info/main
+      - methods: POST           # Git LFS asks here where to download, and where to upload
+        paths:
+          - /*/*.git/info/lfs/objects/batch
+          - /datasets/*/*.git/info/lfs/objects/batch
+          - /spaces/*/*.git/info/lfs/objects/batch
+        json: {at: /operation, is: download}
   - hosts:                      # https://huggingface.co/.well-known/meta.json lists these
       - cas-server.xethub.hf.co
       - cas-server.xethub-eu.hf.co

@@ -2,6 +2,26 @@ summary: Call OpenAI's models, without files or uploads
 sites:
   - hosts: api.openai.com
     credentials: true
+    json:                       # what makes the provider fetch for the sandbox
+      - {name: web, at: [/tools/type, /input/tools/type], never: web_search*}
+      - {name: web, at: /web_search_options, never: "*"}
+      - name: web               # models that search unasked
+        at: /model
+        never: [gpt-4o-search*, gpt-4o-mini-search*, gpt-5-search*]
+      - name: web               # hosted containers
+        at: [/tools/*/network_policy/type, /input/tools/*/network_policy/type]
+        only: disabled
+      - {name: mcp, at: [/tools/type, /input/tools/type], never: mcp}
+      - name: urls
+        at:
+          - /input/*/image_url
+          - /input/*/file_url
+          - /prompt/variables/*/image_url
+          - /prompt/variables/*/file_url
+          - /tools/input_image_mask/image_url
+          - /messages/content/image_url
+          - /messages/content/image_url/url
+        only: ["data:*", ""]
     allow:
       - methods: POST
         paths:

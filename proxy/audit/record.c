@@ -29,6 +29,15 @@ static void put_reason(struct buf *out, enum reason reason, const char *detail)
     optional_string(out, "detail", detail);
 }
 
+static void put_tools(struct buf *out, struct span tools)
+{
+    if (tools.len == 0)
+        return;
+    jw_array(out, "tools");
+    jw_raw(out, NULL, tools);
+    jw_array_end(out);
+}
+
 /* Many JSON readers cannot hold a NUL in a string. */
 static void put_content(struct buf *out, struct span bytes)
 {
@@ -95,6 +104,7 @@ void record_request(struct buf *out, struct redactor *redactor,
     optional_string(out, "mode", request->mode);
     put_reason(out, request->reason, request->detail);
     optional_string(out, "rule", request->rule);
+    put_tools(out, request->tools);
     optional_number(out, "status", request->status);
     optional_string(out, "client", request->client);
     jw_number(out, "connection", request->connection);
@@ -149,6 +159,7 @@ void record_response(struct buf *out, struct redactor *redactor,
     optional_number(out, "status", response->status);
     jw_string(out, "outcome", outcomes[response->outcome]);
     put_reason(out, response->reason, response->detail);
+    put_tools(out, response->tools);
     if (response->upstream != NULL)
         put_upstream(out, response->upstream);
     put_measures(out, response);

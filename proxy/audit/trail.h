@@ -46,6 +46,7 @@ struct request_record {
     bool unenforced;
     enum reason reason;
     const char *detail; /* more on the reason, for a person; may be NULL */
+    struct span tools;  /* that an MCP request calls, as the items of a JSON array */
     const char *rule;   /* may be NULL */
     int status;         /* 0 unless denied */
     /* A response record will follow. False for what is denied and for an inspected CONNECT. */
@@ -94,6 +95,7 @@ struct response_record {
     enum outcome outcome;
     enum reason reason;
     const char *detail; /* may be NULL */
+    struct span tools;  /* as in a request's record */
 };
 
 /* A WebSocket message, a piece of one, or a control frame. */

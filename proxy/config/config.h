@@ -114,6 +114,7 @@ struct config {
     struct {
         int64_t connections;
         struct http_limits http;
+        int64_t inspect, inspect_total; /* for one body, and for the memory that all take */
     } limits;
     struct timeouts timeouts;
     struct {

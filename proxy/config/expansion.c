@@ -11,7 +11,8 @@ struct expansion {
     struct reader *reader;
     const struct preset *preset;
     const struct rule *use;
-    struct rule *rules; /* the policy's, so far */
+    struct items waived; /* the names of conditions on JSON that the use lifts */
+    struct rule *rules;  /* the policy's, so far */
     size_t count;
 };
 
@@ -33,12 +34,32 @@ bool names_preset(const struct node *node)
 /* add_rule() passes on each of these. */
 static bool is_key_of_use(struct span key)
 {
-    static const char *const names[] = {"preset",    "host", "name",    "ports",
-                                        "addresses", "rate", "headers", "bodies"};
+    static const char *const names[] = {"preset", "host",    "name",   "ports",   "addresses",
+                                        "rate",   "headers", "bodies", "payload", "waive"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (field_name_is(key, span_of(names[i])))
             return true;
     return false;
+}
+
+static struct items waivers_of(const struct node *use)
+{
+    const struct node *waive = find_key(use, "waive");
+    return waive != NULL ? items_of(waive) : (struct items){0};
+}
+
+static bool check_waiver(struct reader *reader, const struct node *node,
+                         const struct preset *preset)
+{
+    if (!expect_text(reader, node))
+        return false;
+    struct spelling spelling = {.typed = node->text};
+    for (size_t i = 0; i < preset->site_count; i++)
+        for (size_t k = 0; k < preset->sites[i].rule_count; k++)
+            if (json_rules_have(preset->sites[i].rules[k].json, node->text, &spelling))
+                return true;
+    return refuse_value(reader, node, "is no condition of the preset %s; %s", preset->name,
+                        suggestion(reader, &spelling, "`postern presets NAME` shows their names"));
 }
 
 bool read_preset_use(struct reader *reader, const struct node *node, struct rule *use)
@@ -57,6 +78,10 @@ bool read_preset_use(struct reader *reader, const struct node *node, struct rule
     const struct preset *preset = preset_find(reader->config, name, &error);
     if (preset == NULL)
         return refuse(reader, named->line, "%s", error.text);
+    struct items waived = waivers_of(node);
+    for (size_t i = 0; i < waived.count; i++)
+        if (!check_waiver(reader, &waived.nodes[i], preset))
+            return false;
     use->preset = preset->name;
     if (use->name == NULL)
         use->name = arena_printf(reader->arena, PREFIX "%s", preset->name);
@@ -131,6 +156,8 @@ static bool add_rule(struct expansion *x, const struct place *place, const struc
     rule->exception_count = x->preset->exception_count;
     rule->addresses = use->addresses;
     rule->address_count = use->address_count;
+    rule->scan = use->scan;
+    rule->json = json_rules_without(model->json, x->waived, x->reader->arena);
     rule->bodies = use->bodies;
     rule->rate = use->rate;
     rule->rate_slot = use->rate_slot;
@@ -239,6 +266,7 @@ bool expand_presets(struct reader *reader, struct items written, struct rule_lis
         return true;
     struct expansion x = {.reader = reader};
     for (size_t i = 0; i < written.count; i++) {
+        x.waived = waivers_of(&written.nodes[i]);
         if (!names_preset(&written.nodes[i]))
             append(&x, &allow->items[i]);
         else if (!expand(&x, &allow->items[i]))

@@ -71,6 +71,23 @@ extern const struct kind authority_kind; /* const char *, HOST:PORT */
 extern const struct kind field_pattern_kind; /* struct span: a name, or a prefix and `*` */
 extern const struct kind header_rules_kind;  /* struct header_rules */
 
+/* scanning.c */
+
+extern const struct kind policy_scan_kind;  /* const struct scan_rules * */
+extern const struct kind rule_scan_kind;    /* the same: the reader's policy's, with changes */
+extern const struct kind finding_name_kind; /* struct span, of what that policy can find */
+
+/* body_rules.c */
+
+extern const struct kind json_rules_kind; /* const struct json_rules * */
+extern const struct kind mcp_rules_kind;  /* const struct mcp_rules * */
+
+/* Whether a condition has that name. `rules` may be NULL, here and below. */
+bool json_rules_have(const struct json_rules *rules, struct span name, struct spelling *spelling);
+/* The conditions that `waived` does not name, or NULL if there are none. */
+const struct json_rules *json_rules_without(const struct json_rules *rules, struct items waived,
+                                            struct arena *arena);
+
 /* targets.c */
 
 /* Sets the rule's host, and any port and path, from what was typed in `node`. */

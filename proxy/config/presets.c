@@ -24,15 +24,21 @@ static const struct kind site_host_kind = {
 static const struct key site_keys[] = {
     {LIST("hosts", site_host_kind, struct site, hosts, host_count, ITEMS_MAX), .least = 1},
     {KEY("credentials", bool_kind, struct site, takes_credentials)},
+    {KEY("json", json_rules_kind, struct site, json), .is_optional = true},
     {LIST("allow", site_rule_kind, struct site, rules, rule_count, ITEMS_MAX), .least = 1},
     {0},
 };
 
 static READER(site)
 {
-    return read_keys(reader, node, site_keys, value) &&
-           (((const struct site *)value)->rule_count > 0 ||
-            refuse(reader, node->line, "this site has no rules; add them under allow"));
+    struct site *site = value;
+    if (!read_keys(reader, node, site_keys, site))
+        return false;
+    for (size_t i = 0; i < site->rule_count; i++)
+        if (site->rules[i].json == NULL)
+            site->rules[i].json = site->json;
+    return site->rule_count > 0 ||
+           refuse(reader, node->line, "this site has no rules; add them under allow");
 }
 
 static const struct kind site_kind = {

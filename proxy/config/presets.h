@@ -10,8 +10,9 @@
 struct site {
     const char *const *hosts; /* patterns, as in struct rule; none if the preset has `hosts_from` */
     size_t host_count;
-    bool takes_credentials;   /* never true of a host that others redirect to */
-    const struct rule *rules; /* with no host, and paths that start at the preset's roots */
+    bool takes_credentials;        /* never true of a host that others redirect to */
+    const struct json_rules *json; /* for those of its rules that have none; may be NULL */
+    struct rule *rules;            /* with no host, and paths that start at the preset's roots */
     size_t rule_count;
 };
 

@@ -146,6 +146,16 @@ const struct kind exception_kind = {.size = sizeof(struct rule),
 /* What is written is the rules that a preset stood for, each marked `from_preset`. */
 static const struct kind preset_name_kind = {.read = read_text};
 
+/* expand_presets() does what it says. */
+static READER(waiver)
+{
+    return *(const char **)value != NULL ||
+           refuse(reader, node->key_line,
+                  "waive lifts a preset's conditions on JSON, and this rule names no preset");
+}
+
+static const struct kind waiver_kind = {.read = read_waiver};
+
 static const struct key keys[] = {
     {KEY("name", text_kind, struct rule, name), .is_optional = true},
     {KEY("preset", preset_name_kind, struct rule, preset)},
@@ -161,11 +171,12 @@ static const struct key keys[] = {
     {LIST("addresses", cidr_kind, struct rule, addresses, address_count, ADDRESSES_MAX)},
     {KEY("rate", rate_kind, struct rule, rate), .is_shown = has_rate},
     {KEY("headers", header_rules_kind, struct rule, headers), .is_optional = true},
+    {KEY("payload", rule_scan_kind, struct rule, scan), .is_optional = true},
+    {KEY("json", json_rules_kind, struct rule, json), .is_optional = true},
+    {KEY("waive", waiver_kind, struct rule, preset)},
+    {KEY("mcp", mcp_rules_kind, struct rule, mcp), .is_optional = true},
     {KEY("bodies", bodies_kind, struct rule, bodies), .is_shown = has_bodies},
     {LACKING("credential")},
-    {LACKING("mcp")},
-    {LACKING("json")},
-    {LACKING("payload")},
     {0},
 };
 
@@ -230,7 +241,7 @@ static bool check_unread(struct reader *reader, const struct node *node, const s
     const char *mode = rule_mode_name(rule->mode);
     const struct node *reading =
         find_any(node, (const char *const[]){"methods", "paths", "query", "except", "websocket",
-                                             "headers", NULL});
+                                             "headers", "payload", "json", "mcp", NULL});
     if (reading == NULL && rule->bodies != AUDIT_BODIES_NONE)
         reading = find_key(node, "bodies");
     if (reading != NULL)
@@ -326,7 +337,7 @@ static READER(deny_rule)
                       "a preset is a set of allow rules; under deny, list the hosts");
     const struct node *idle =
         find_any(node, (const char *const[]){"except", "websocket", "mode", "addresses", "rate",
-                                             "headers", NULL});
+                                             "headers", "payload", "json", "mcp", NULL});
     if (idle != NULL)
         return refuse(reader, idle->key_line,
                       "%.*s applies to what a rule lets through, so it "
@@ -340,7 +351,7 @@ static READER(site_rule)
     static const uint16_t https_port = 443;
     static const char *const not_here[] = {"name",    "preset", "from_preset", "host",
                                            "except",  "mode",   "addresses",   "rate",
-                                           "headers", "bodies", NULL};
+                                           "headers", "bodies", "payload",     NULL};
     const struct node *misplaced = find_any(node, not_here);
     if (misplaced != NULL)
         return refuse(reader, misplaced->key_line,

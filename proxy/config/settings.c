@@ -206,7 +206,8 @@ static const struct key limits_keys[] = {
     {KEY("connections", count_kind, struct config, limits.connections), LIMIT(1, COUNT_MAX)},
     {KEY("head", size_kind, struct config, limits.http.head_size), LIMIT(KIB, GIB)},
     {KEY("fields", count_kind, struct config, limits.http.field_count), LIMIT(1, COUNT_MAX)},
-    {LACKING("inspect")},
+    {KEY("inspect", size_kind, struct config, limits.inspect), LIMIT(KIB, BYTES_MAX)},
+    {KEY("inspect_total", size_kind, struct config, limits.inspect_total), LIMIT(KIB, BYTES_MAX)},
     {0},
 };
 
@@ -263,6 +264,8 @@ struct config default_settings(void)
         .audit.sync = SECOND,
         .audit.timeout = 5 * SECOND,
         .limits.connections = 20000,
+        .limits.inspect = 32 * MIB,
+        .limits.inspect_total = 512 * MIB,
         .limits.http.head_size = 64 * KIB,
         .limits.http.field_count = 256,
         .timeouts.head = 30 * SECOND,

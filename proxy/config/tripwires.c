@@ -3,6 +3,7 @@
 #include "proxy/config/kinds.h"
 
 #define DENIALS_MAX 10000
+#define FINDINGS_MAX 256
 
 static READER(host)
 {
@@ -36,6 +37,7 @@ static const struct kind action_kind = KIND(enum alarm_action, action);
 static const struct key keys[] = {
     {LIST("hosts", host_kind, struct tripwire, hosts.items, hosts.count, RULES_MAX), .least = 1},
     {KEY("denials", rate_kind, struct tripwire, denials), .is_optional = true},
+    {LIST("findings", finding_name_kind, struct tripwire, findings, finding_count, FINDINGS_MAX)},
     {KEY("action", action_kind, struct tripwire, action)},
     {0},
 };
@@ -45,8 +47,9 @@ static READER(tripwire)
     struct tripwire *wire = value;
     if (!read_keys(reader, node, keys, wire))
         return false;
-    if (wire->hosts.count == 0 && wire->denials.period == 0)
-        return refuse(reader, node->line, "nothing could trip this tripwire; add hosts or denials");
+    if (wire->hosts.count == 0 && wire->denials.period == 0 && wire->finding_count == 0)
+        return refuse(reader, node->line,
+                      "nothing could trip this tripwire; add hosts, denials or findings");
     if (wire->denials.count > DENIALS_MAX)
         return refuse_value(reader, find_key(node, "denials"),
                             "is above %d; choose a shorter period", DENIALS_MAX);

@@ -1,5 +1,6 @@
 /* The one place where a request is judged. Each check either passes or refuses the exchange. */
 #include "proxy/gate/exchange.h"
+#include "proxy/gate/inspection.h"
 #include "proxy/gate/suppression.h"
 
 static bool is_readable(struct exchange *x)
@@ -185,6 +186,8 @@ static bool passes_checks(struct exchange *x)
     if (!fits_budgets(x) || !gets_turn(x))
         return false;
     x->has_had_turn = true;
+    if (!inspection_begin(x))
+        return false;
     return x->grant != NULL ? take_use(x, x->grant) : !x->verdict.asks || puts_question(x);
 }
 

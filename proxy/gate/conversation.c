@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proxy/gate/exchange.h"
+#include "proxy/gate/inspection.h"
 #include "proxy/http/raw.h"
 #include "proxy/http/ws_reframer.h"
 
@@ -112,7 +113,10 @@ static void record_piece(struct flow *flow, const struct ws_piece *piece)
     };
     flow->last_note = trail_note_message(x->trail, &record);
     flow->has_closed |= piece->opcode == WS_CLOSE;
-    buf_append(&flow->recorded, piece->frames);
+    if (x->inspection != NULL && is_upward(flow))
+        inspection_pass_piece(x->inspection, piece, &flow->recorded);
+    else
+        buf_append(&flow->recorded, piece->frames);
 }
 
 /* False if it stopped for want of input, and not of room. */
@@ -185,6 +189,8 @@ bool conversation_advance(struct exchange *x)
     struct conversation *c = x->conversation;
     advance(&c->up);
     advance(&c->down);
+    if (x->inspection != NULL)
+        inspection_note_queue(x->inspection, buf_len(&c->up.recorded) + channel_backlog(x->origin));
     if (x->timer_has_fired && !c->down.end_is_sent)
         exchange_end(x, OUTCOME_CUT, REASON_UPSTREAM_TIMEOUT, "silent for timeouts.idle");
     return x->ending.is_set || x->timer_has_fired || is_last_to_end(&c->up, &c->down) ||

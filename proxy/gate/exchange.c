@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "proxy/gate/inspection.h"
 #include "proxy/gate/suppression.h"
 #include "proxy/http/websocket.h"
 
@@ -110,6 +111,7 @@ static enum step hear_out(struct exchange *x)
 {
     if (small_body_is_coming(x) && may_wait(x, HEAR_OUT_TIME))
         return STEP_WAIT;
+    scan_denied_request(x);
     x->delay = refusal_delay(record_denied(x));
     return go_to(x, STAGE_REFUSE);
 }
@@ -168,13 +170,36 @@ static enum step call_origin(struct exchange *x)
     return go_to(x, STAGE_CALL);
 }
 
+/* No origin will ask for the body before it has come. */
+static enum step begin_holding(struct exchange *x)
+{
+    if (!x->upload.has_ended && x->request->version != HTTP_1_0 &&
+        http_fields_list_has(&x->request->fields, SPAN("Expect"), SPAN("100-continue")))
+        channel_send_head(x->client,
+                          &(struct http_head){.status = 100, .phrase = SPAN("Continue")});
+    return go_to(x, STAGE_HOLD);
+}
+
+static enum step hold(struct exchange *x)
+{
+    if (!inspection_holds_request(x->inspection))
+        return call_origin(x);
+    if (inspection_passed(x->inspection) > x->held)
+        go_to(x, STAGE_HOLD); /* its silence starts anew */
+    x->held = inspection_passed(x->inspection);
+    if (!may_wait(x, x->gate->config->timeouts.idle))
+        exchange_refuse(x, REASON_CLIENT_TIMEOUT, "silent for timeouts.idle");
+    return STEP_WAIT;
+}
+
 static enum step await_record(struct exchange *x)
 {
     if (x->timings.recorded == 0 && trail_head_may_leave(x->trail))
         x->timings.recorded = MAX(clock_now() - x->began, 1);
     if (may_wait(x, x->delay) || !trail_head_may_leave(x->trail))
         return STEP_WAIT;
-    return call_origin(x);
+    bool is_held = x->inspection != NULL && inspection_holds_request(x->inspection);
+    return is_held ? begin_holding(x) : call_origin(x);
 }
 
 static enum step await_origin(struct exchange *x)
@@ -254,6 +279,8 @@ static bool is_interrupted(struct exchange *x)
 {
     if (!x->is_open || x->stage == STAGE_FLUSH)
         return false;
+    if (x->inspection != NULL)
+        inspection_advance(x->inspection); /* first, since a finding may stop the session */
     readmit(x);
     if (trail_has_failed(x->trail))
         exchange_refuse(x, REASON_AUDIT_UNAVAILABLE, NULL);
@@ -277,6 +304,8 @@ static enum step take_step(struct exchange *x)
         return await_answer(x);
     case STAGE_AWAIT_RECORD:
         return await_record(x);
+    case STAGE_HOLD:
+        return hold(x);
     case STAGE_CALL:
         return await_origin(x);
     case STAGE_RELAY:
@@ -302,6 +331,7 @@ static void free_exchange(struct exchange *x)
     buf_free(&x->upload.waiting);
     buf_free(&x->upload.copy);
     conversation_free(x->conversation);
+    inspection_free(x->inspection);
     http_head_free(x->response);
     http_head_free(x->request);
     grant_release(x->used_grant);

@@ -20,7 +20,8 @@ enum stage {
     STAGE_REFUSE,       /* denied and recorded: waits if its client is flooding */
     STAGE_AWAIT_ANSWER, /* recorded as asking: waits for an operator */
     STAGE_AWAIT_RECORD, /* allowed: waits for the log, and for its turn under the rate */
-    STAGE_CALL,         /* `call` is live; only STAGE_AWAIT_RECORD leads here */
+    STAGE_HOLD,         /* recorded: waits until a body that is judged whole has passed */
+    STAGE_CALL,         /* `call` is live; only the two stages above lead here */
     STAGE_RELAY,        /* `origin` is live */
     STAGE_CONVERSE,     /* both channels are raw, and `conversation` is live */
     STAGE_FLUSH,        /* nothing more will be sent; waits for the client to take it */
@@ -76,8 +77,10 @@ struct exchange {
     bool has_url, is_connect, is_websocket, is_for_desk, has_body, has_seat, has_had_turn;
     struct verdict verdict;
     struct header_edit edit;
-    struct http_head outbound; /* the request as the origin gets it */
-    usec delay;                /* that the rate asks for */
+    struct http_head outbound;     /* the request as the origin gets it */
+    usec delay;                    /* that the rate asks for */
+    struct inspection *inspection; /* NULL if nothing is asked of its contents */
+    int64_t held;                  /* of its body, when STAGE_HOLD last looked */
     struct trail *trail;
     bool is_open; /* in the log: a response record is owed */
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "proxy/gate/exchange.h"
+#include "proxy/gate/inspection.h"
 #include "proxy/gate/suppression.h"
 
 #define MOST_OF_A_STRANGERS_URL KIB
@@ -27,6 +28,7 @@ static struct request_record describe_request(const struct exchange *x)
         .target = x->request->target,
         .headers = &x->request->fields,
         .rule = name_of_rule(x),
+        .tools = inspection_tools(x->inspection),
         .approval = x->approval,
         .bodies = exchange_bodies(x),
         .is_tunnel = x->is_connect,
@@ -136,6 +138,7 @@ void record_end(struct exchange *x)
         .outcome = x->ending.is_set ? x->ending.outcome : OUTCOME_COMPLETE,
         .reason = x->ending.reason,
         .detail = x->ending.detail,
+        .tools = inspection_tools(x->inspection),
     };
     trail_finish(x->trail, &record);
 }

@@ -1,6 +1,7 @@
 /* Moves an allowed exchange's bytes, both ways at once. Toward the origin they pass the log first,
  * and each way they pass the budget. A side is paused while the other, or the log, is behind. */
 #include "proxy/gate/exchange.h"
+#include "proxy/gate/inspection.h"
 #include "proxy/http/raw.h"
 #include "proxy/http/websocket.h"
 #include "proxy/tls/hello.h"
@@ -81,13 +82,20 @@ static bool log_is_available(struct exchange *x)
 
 /* From the client */
 
+/* A body that is held has a limit of its own, so only what is yet to be judged counts. */
+static int64_t size_waiting(const struct exchange *x)
+{
+    bool is_held = x->inspection != NULL && inspection_holds_request(x->inspection);
+    return (int64_t)buf_len(&x->upload.waiting) - (is_held ? inspection_passed(x->inspection) : 0);
+}
+
 void relay_throttle_client(struct exchange *x)
 {
     if (x->upload.has_ended)
         return;
     bool is_unwanted = x->stage == STAGE_REFUSE || x->stage == STAGE_FLUSH;
     bool is_stored = x->is_open && !x->is_connect;
-    channel_pause(x->client, is_unwanted || buf_len(&x->upload.waiting) >= MOST_WAITING ||
+    channel_pause(x->client, is_unwanted || size_waiting(x) >= MOST_WAITING ||
                                  (is_stored && trail_is_congested(x->trail)));
 }
 
@@ -212,8 +220,14 @@ static void forward_body(struct exchange *x)
     struct span ready = buf_peek(&upload->waiting);
     if (!x->is_connect)
         ready = span_take(ready, (size_t)(trail_body_may_leave(x->trail) - upload->forwarded));
+    if (x->inspection != NULL)
+        ready = span_take(ready, (size_t)(inspection_passed(x->inspection) - upload->forwarded));
     if (ready.len == 0 || channel_backlog(x->origin) >= MOST_BACKLOG || !log_is_available(x))
         return;
+    if (ready.len > 2 * MOST_WAITING) { /* a body that was held goes in parts */
+        ready.len = MOST_WAITING;
+        exchange_wake(x);
+    }
     int64_t left = budget_remaining(x, UPLOAD);
     ready = span_take(ready, (size_t)MAX(left, 1));
     if (!spend_upload(x, (int64_t)ready.len))

@@ -4,6 +4,7 @@
 
 #include "lib/jw.h"
 #include "proxy/gate/suppression.h"
+#include "proxy/payload/names.h"
 
 #define ALERTS_RECORDED_EACH_SECOND 10
 
@@ -16,6 +17,10 @@ static void record_alert(const struct suspect *suspect, const struct alert *aler
     jw_string(record, "detail", alert->detail);
     if (alert->host != NULL)
         jw_string(record, "host", alert->host->name);
+    if (alert->finding != NULL) {
+        jw_string(record, "finding", alert->finding);
+        jw_string(record, "place", alert->place);
+    }
     if (suspect->request_id != NULL)
         jw_string(record, "request", suspect->request_id);
     audit_event_end_for(suspect->gate->audit, suspect->session->account);
@@ -44,7 +49,10 @@ static void trip(const struct suspect *suspect, size_t index, const char *kind,
     const struct policy *policy = suspect->terms->policy;
     char detail[192];
     snprintf(detail, sizeof detail, "%s/tripwires/%zu", policy->name, index + 1);
-    raise_alert(suspect, &(struct alert){kind, policy->tripwires[index].action, detail, host});
+    raise_alert(suspect, &(struct alert){.kind = kind,
+                                         .action = policy->tripwires[index].action,
+                                         .detail = detail,
+                                         .host = host});
 }
 
 void tripwires_see_host(const struct suspect *suspect, const struct host *host)
@@ -56,6 +64,18 @@ void tripwires_see_host(const struct suspect *suspect, const struct host *host)
         if (found.count > 0)
             trip(suspect, i, "host", host);
     }
+}
+
+enum alarm_action tripwires_on_finding(const struct policy *policy, const char *name)
+{
+    enum alarm_action action = ALARM_ALERT;
+    for (size_t i = 0; i < policy->tripwire_count; i++) {
+        const struct tripwire *wire = &policy->tripwires[i];
+        if (names_surely_have((struct name_list){wire->findings, wire->finding_count},
+                              span_of(name)))
+            action = MAX(action, wire->action);
+    }
+    return action;
 }
 
 static bool is_denial(enum reason reason)

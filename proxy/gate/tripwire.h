@@ -15,14 +15,17 @@ struct suspect {
 struct alert {
     const char *kind;
     enum alarm_action action;
-    const char *detail;      /* for a person */
-    const struct host *host; /* may be NULL */
+    const char *detail;          /* for a person */
+    const struct host *host;     /* may be NULL */
+    const char *finding, *place; /* of a scan's; else NULL */
 };
 
 /* Carries out the action at once, and records it. */
 void raise_alert(const struct suspect *suspect, const struct alert *alert);
 
 void tripwires_see_host(const struct suspect *suspect, const struct host *host);
+/* The gravest action of the tripwires that a finding of that name trips. */
+enum alarm_action tripwires_on_finding(const struct policy *policy, const char *name);
 /* Counts a refusal, if it is one that the sandbox brought on by what it asked for. */
 void tripwires_see_refusal(const struct suspect *suspect, enum reason reason);
 

@@ -39,20 +39,28 @@
       "an operator has to approve it and has not yet; send the same request again later") \
     X(APPROVAL_DENIED, "approval_denied", 403, "http_request_denied", \
       "an operator was asked and said no") \
+    X(PAYLOAD_BLOCKED, "payload_blocked", 403, "http_request_denied", \
+      "the host is allowed, but not these contents; change them, or the operator can change " \
+      "the policy") \
+    X(TOOL_NOT_ALLOWED, "tool_not_allowed", 403, "http_request_denied", \
+      "the MCP server is allowed, but not this tool; the operator can add it to the rule's tools") \
     X(NO_SESSION, "no_session", 407, "http_request_denied", \
       "no session matches this client; use a proxy URL of the form http://NAME:TOKEN@proxy, " \
       "from an address that the session lists") \
     X(CLIENT_TIMEOUT, "client_timeout", 408, "http_request_error", \
       "the request did not arrive in time; send it without pauses") \
     X(TOO_LARGE, "too_large", 431, "http_request_error", \
-      "the request's head is too large; shorten it, or the operator can raise limits.head or " \
-      "limits.fields") \
+      "the request is too large; shorten it, or the operator can raise limits.head, " \
+      "limits.fields or limits.inspect") \
     X(HOST_MISMATCH, "host_mismatch", 421, "http_request_denied", \
       "it names another host than the tunnel that carries it; open a connection for each host") \
     X(RATE_LIMITED, "rate_limited", 429, "http_request_denied", \
       "the session is over its request rate; try again after the time in Retry-After") \
     X(TOO_MANY_CONNECTIONS, "too_many_connections", 429, "connection_limit_reached", \
       "too many connections are open; close some and try again") \
+    X(INSPECTION_BUSY, "inspection_busy", 429, "http_request_denied", \
+      "too many bodies are being held to be judged; send fewer at once, or the operator can " \
+      "raise limits.inspect_total") \
     X(DNS_FAILED, "dns_failed", 502, "dns_error", \
       "the host's name did not resolve; check its spelling") \
     X(CONNECT_FAILED, "connect_failed", 502, "destination_unavailable", \

@@ -262,12 +262,18 @@ static struct verdict judge_reading(const struct trial *trial, struct span path)
     return miss(trial, is_method ? REASON_METHOD_NOT_ALLOWED : REASON_PATH_NOT_ALLOWED);
 }
 
+static bool judges_bodies(const struct rule *rule)
+{
+    return rule != NULL && (rule->json != NULL || rule->mcp != NULL);
+}
+
 static struct verdict judge_readings(const struct trial *trial, const struct readings *readings)
 {
     struct verdict verdict = judge_reading(trial, readings->items[0]);
     for (size_t i = 1; i < readings->count; i++) {
         struct verdict other = judge_reading(trial, readings->items[i]);
-        if (other.allowed != verdict.allowed || other.asks != verdict.asks)
+        bool evades_rule = other.rule != verdict.rule && judges_bodies(other.rule);
+        if (other.allowed != verdict.allowed || other.asks != verdict.asks || evades_rule)
             return (struct verdict){.reason = REASON_AMBIGUOUS_PATH};
         /* A request that may be a miss must not get what a rule grants, such as its addresses. */
         if (verdict.reason == REASON_NONE && other.reason != REASON_NONE)

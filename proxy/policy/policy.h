@@ -73,6 +73,10 @@ struct rule {
     const struct cidr *addresses;
     size_t address_count;
     struct header_rules headers;
+    /* What it asks of the contents. Each may be NULL; `scan` is then the policy's. */
+    const struct scan_rules *scan;
+    const struct json_rules *json;
+    const struct mcp_rules *mcp;
     enum audit_bodies bodies; /* its own, or else inherited */
     struct rate rate;
     size_t rate_slot; /* if it has a rate: which of the policy's `rate_slots` */
@@ -104,8 +108,10 @@ enum alarm_action {
 extern const char *const alarm_action_names[]; /* NULL follows the last */
 
 struct tripwire {
-    struct rule_list hosts; /* rules that have only a host */
-    struct rate denials;    /* more than these trip it; zeroed if it counts none */
+    struct rule_list hosts;      /* rules that have only a host */
+    struct rate denials;         /* more than these trip it; zeroed if it counts none */
+    const struct span *findings; /* each a name, or a prefix and `*` */
+    size_t finding_count;
     enum alarm_action action;
 };
 
@@ -120,6 +126,7 @@ struct policy {
     bool enforce;
     bool refuse_inside;
     enum audit_bodies bodies;
+    const struct scan_rules *scan; /* may be NULL */
     struct policy_limits limits;
     struct header_rules headers;
     struct rule_list allow, deny, ask;

@@ -35,6 +35,7 @@ struct oversight {
     /* Rises with every change that could refuse what was allowed. */
     _Atomic uint64_t generation;
     atomic_bool all_are_suspended;
+    _Atomic int64_t inspected; /* bytes of memory that bodies take while they are judged */
     struct loop *control;
     void (*hear)(struct oversight *oversight, struct session *session, unsigned news);
 };
@@ -60,6 +61,7 @@ struct session {
     _Atomic int64_t connections;  /* from its sandbox */
     _Atomic int64_t sockets;      /* those and its connections to origins */
     _Atomic int64_t unidentified; /* connections from its sources that have no session yet */
+    _Atomic int64_t inspected;    /* its part of the oversight's */
     struct refusals refusals;
     struct meter lookups, alerts;
     struct meter unpaid_connects; /* that carried no request, with no rate left to count against */

@@ -57,9 +57,13 @@ def resolver() -> Iterator[Resolver]:
 
 
 @pytest.fixture
-def proxy(tmp_path: Path, origin: Origin, resolver: Resolver) -> Iterator[Proxy]:
+def proxy(tmp_path: Path, origin: Origin, resolver: Resolver,
+          request: pytest.FixtureRequest) -> Iterator[Proxy]:
     """postern, not started yet."""
     proxy = Proxy(Path(os.environ["POSTERN"]), tmp_path, origin.ca.cert_path)
+    is_scanned = request.node.get_closest_marker("scanned") is not None
+    if is_scanned:
+        proxy.usual_policy["payload"] = {"credentials": "block", "canaries": "CANARY-never-sent"}
     yield proxy
     proxy.drop_clients()
     origin.close()
@@ -67,6 +71,7 @@ def proxy(tmp_path: Path, origin: Origin, resolver: Resolver) -> Iterator[Proxy]
         proxy.stop()
     if proxy.has_served:
         check_log(proxy, origin.requests)
+    assert not (is_scanned and proxy.log.records("alert", kind="finding"))
 
 
 @pytest.fixture

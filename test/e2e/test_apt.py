@@ -9,6 +9,8 @@ from kit.origin import reply
 from kit.sandbox import SESSIONS, Sandbox
 from kit.traffic import noise
 
+pytestmark = pytest.mark.scanned
+
 DEB = "demo_1.0_all.deb"
 CONTENT = noise(100_000)  # apt checks a download's hash, and does not open it
 

@@ -9,6 +9,8 @@ from kit.origin import Held
 from kit.programs import SERVICE, serving
 from kit.sandbox import Sandbox
 
+pytestmark = pytest.mark.scanned
+
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
          "--disable-background-networking", "--disable-component-update", "--disable-sync",
          *(["--no-sandbox"] if os.geteuid() == 0 else [])]

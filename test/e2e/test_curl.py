@@ -9,6 +9,8 @@ from kit.origin import echo
 from kit.sandbox import SESSIONS, TOKEN, Sandbox
 from kit.traffic import noise
 
+pytestmark = pytest.mark.scanned
+
 
 @pytest.mark.parametrize("scheme, flag, protocol", [
     ("http", "--http2", "HTTP/1.1"),  # it asks for an upgrade, which is dropped

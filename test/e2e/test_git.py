@@ -9,6 +9,8 @@ from kit.origin import reply
 from kit.sandbox import SESSIONS, Sandbox
 from kit.traffic import noise
 
+pytestmark = pytest.mark.scanned
+
 URL = f"https://{HOST}/acme/project.git"
 AUTHOR = ["-c", "user.name=Test", "-c", "user.email=test@example.test"]
 

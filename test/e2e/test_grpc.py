@@ -8,6 +8,8 @@ from kit import OTHER
 from kit.programs import PROGRAMS, SERVICE, serving
 from kit.sandbox import SESSIONS, Sandbox
 
+pytestmark = pytest.mark.scanned
+
 
 @pytest.fixture
 def call(proxy, origin_ca, resolver):

@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+
 from kit import HOST, OTHER
 from kit.origin import echo
 from kit.programs import PROGRAMS
 from kit.sandbox import SESSIONS, Sandbox
+
+pytestmark = pytest.mark.scanned
 
 
 def fetch(proxy, url, body):

@@ -13,6 +13,8 @@ import pytest
 from kit import HOST, OTHER
 from kit.sandbox import Sandbox
 
+pytestmark = pytest.mark.scanned
+
 MANIFEST = {"name": "@acme/demo", "version": "1.0.0"}
 TARBALL = "/@acme/demo/-/demo-1.0.0.tgz"
 

@@ -10,6 +10,8 @@ import pytest
 from kit import HOST, OTHER
 from kit.sandbox import SESSIONS, Sandbox
 
+pytestmark = pytest.mark.scanned
+
 WHEEL = "demo-1.0-py3-none-any.whl"
 
 

@@ -6,6 +6,8 @@ from kit import HOST, OTHER
 from kit.origin import echo
 from kit.sandbox import SESSIONS, Sandbox
 
+pytestmark = pytest.mark.scanned
+
 # Each posts its second argument to its first, prints the answer, and raises if that is an error.
 PROGRAMS = {
     "urllib": """

@@ -1,7 +1,11 @@
 """Python's websockets talks to a server of its own kind through postern."""
 
+import pytest
+
 from kit.programs import PROGRAMS, SERVICE, serving
 from kit.sandbox import SESSIONS, Sandbox
+
+pytestmark = pytest.mark.scanned
 
 CLIENT = ["python3", PROGRAMS / "websocket_client.py", SERVICE]
 

@@ -1,8 +1,12 @@
 """wget works through postern once it is told of the CA, and shows why it is refused."""
 
+import pytest
+
 from kit import HOST, MIB, OTHER
 from kit.sandbox import SESSIONS, Sandbox
 from kit.traffic import noise
+
+pytestmark = pytest.mark.scanned
 
 
 def configured(proxy):

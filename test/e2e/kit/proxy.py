@@ -43,6 +43,8 @@ class Proxy:
         self.process: subprocess.Popen[bytes] | None = None
         self.has_served = False
         self.upstream_roots = upstream_roots
+        self.usual_policy: Settings = {"allow": [HOST]}
+        self._upstream_roots = upstream_roots
         self._clients: list[Client] = []
 
     @property
@@ -68,7 +70,7 @@ class Proxy:
             "workers": 2,
             "sessions": {"agent": {"policy": "main", "sources": ["127.0.0.1/32"]}},
             **settings,
-            "policies": {"main": {"allow": [HOST], **(policy or {})},
+            "policies": {"main": {**self.usual_policy, **(policy or {})},
                          **settings.get("policies", {})},
             "upstream": {key: value for key, value
                          in {**upstream, **settings.get("upstream", {})}.items() if value},

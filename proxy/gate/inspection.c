@@ -1,0 +1,258 @@
+/* Feeds a request's body, or a WebSocket's messages, to an exam, and bounds the time and the memory
+ * that this takes. The bytes stay where they would wait anyway, and are recorded as they come. */
+#include "proxy/gate/inspection.h"
+
+#include <stdlib.h>
+
+#include "lib/jw.h"
+
+#define WORK_EACH_TURN (256 * KIB) /* about a millisecond */
+#define MOST_OF_TOOLS (16 * KIB)   /* in the record of a long conversation */
+
+struct inspection {
+    struct exchange *x;
+    struct scan_rules scan;
+    struct exam_terms terms;
+    struct findings findings;
+    struct exam *exam; /* of the body or message that is under way; else NULL */
+    int64_t passed;
+    bool is_done; /* with the request */
+    struct timer next_turn;
+
+    struct buf message; /* the frames of one that is held */
+    size_t queued, reply_held;
+    int64_t charged;
+
+    struct buf tools;
+    bool may_get_list;
+};
+
+/* A grant's rule is read apart from the session's policy, so it can only add to the scan. */
+static struct scan_rules scan_rules_of(const struct exchange *x)
+{
+    const struct scan_rules *of_policy = x->terms->policy->scan;
+    const struct scan_rules *of_rule = x->verdict.rule != NULL ? x->verdict.rule->scan : NULL;
+    struct scan_rules rules = of_policy != NULL ? *of_policy : (struct scan_rules){0};
+    if (of_rule == NULL)
+        return rules;
+    rules.credentials =
+        x->grant != NULL ? MAX(rules.credentials, of_rule->credentials) : of_rule->credentials;
+    rules.ignored = of_rule->ignored;
+    return rules;
+}
+
+static int64_t memory_in_use(const struct inspection *in)
+{
+    size_t size = in->reply_held;
+    if (exam_needs_whole(&in->terms))
+        size += in->x->upload.waiting.tail + buf_len(&in->message) + in->queued;
+    return (int64_t)size + (in->exam != NULL ? exam_memory(in->exam) : 0);
+}
+
+/* A session may hold no more than is then left for all the others, so none is ever starved. */
+static bool charge(struct inspection *in, int64_t size)
+{
+    int64_t more = size - in->charged;
+    if (more == 0)
+        return true;
+    struct session *session = in->x->session;
+    in->charged = size;
+    int64_t of_session = session->inspected += more;
+    int64_t of_all = session->oversight->inspected += more;
+    return more < 0 || of_session <= in->x->gate->config->limits.inspect_total - of_all ||
+           exchange_refuse(in->x, REASON_INSPECTION_BUSY, NULL);
+}
+
+static void close_exam(struct inspection *in)
+{
+    const struct exam_result *result = exam_result(in->exam);
+    struct span called = buf_peek(&result->mcp->called);
+    if (called.len > 0 && (buf_len(&in->tools) < MOST_OF_TOOLS || result->reason != REASON_NONE))
+        jw_raw(&in->tools, NULL, called);
+    in->may_get_list = result->mcp->asks_for_list;
+    if (result->reason != REASON_NONE && !in->x->ending.is_set) {
+        exchange_refuse(in->x, result->reason,
+                        arena_text(in->x->request->arena, span_of(result->detail.text)));
+        in->x->ending.status = result->reason == REASON_TOO_LARGE ? 413 : 0;
+    }
+    exam_free(in->exam);
+    in->exam = NULL;
+}
+
+/* Returns how many of the bytes it has done with. `are_last` if no more will follow them. */
+static size_t examine(struct inspection *in, struct span bytes, bool are_last, int64_t work)
+{
+    size_t done = exam_read(in->exam, bytes, &work);
+    bool has_failed = exam_result(in->exam)->reason != REASON_NONE;
+    bool is_over = are_last && done == bytes.len;
+    if (is_over && !has_failed)
+        exam_end(in->exam);
+    if (is_over || has_failed)
+        close_exam(in);
+    return done;
+}
+
+/* Requests */
+
+static void on_next_turn(struct timer *timer)
+{
+    exchange_wake(CONTAINER_OF(timer, struct inspection, next_turn)->x);
+}
+
+static void advance_body(struct inspection *in)
+{
+    const struct upload *upload = &in->x->upload;
+    struct span unread =
+        span_skip(buf_peek(&upload->waiting), (size_t)(in->passed - upload->forwarded));
+    size_t done = examine(in, unread, upload->has_ended, WORK_EACH_TURN);
+    in->passed += (int64_t)done;
+    if (in->exam != NULL && done < unread.len)
+        timer_start_next_turn(&in->next_turn);
+}
+
+void inspection_advance(struct inspection *in)
+{
+    if (in->x->ending.is_set)
+        return;
+    if (!in->is_done && in->exam != NULL && !timer_is_running(&in->next_turn))
+        advance_body(in);
+    if (!in->is_done && in->exam == NULL && in->x->upload.has_ended) {
+        in->is_done = true;
+        if (in->terms.scan != NULL)
+            scan_request_trailers(&in->findings, in->terms.scan);
+    }
+    charge(in, memory_in_use(in));
+}
+
+/* postern asks for the body itself, so the origin must not ask again. */
+static void strip_expectation(struct exchange *x)
+{
+    struct http_fields passed = {0};
+    for (size_t i = 0; i < x->outbound.fields.count; i++) {
+        const struct http_field *field = &x->outbound.fields.items[i];
+        bool is_expectation = span_equal_nocase(field->name, SPAN("Expect"));
+        http_fields_add(is_expectation ? &x->edit.stripped : &passed, x->request->arena,
+                        field->name, field->value);
+    }
+    x->outbound.fields = passed;
+}
+
+static void begin_body(struct inspection *in)
+{
+    struct exchange *x = in->x;
+    /* A POST with no body lacks what a rule requires; a GET is not expected to have it. */
+    bool is_whole = exam_needs_whole(&in->terms);
+    if (x->has_body || (is_whole && !methods_are_read_only(method_named(x->request->method))))
+        in->exam = exam_new(&in->terms, &x->outbound);
+    if (in->exam != NULL && is_whole)
+        strip_expectation(x);
+    inspection_advance(in);
+}
+
+bool inspection_begin(struct exchange *x)
+{
+    const struct rule *rule = x->verdict.rule;
+    bool rule_asks =
+        rule != NULL && (rule->scan != NULL || rule->json != NULL || rule->mcp != NULL);
+    if ((x->terms->policy->scan == NULL && !rule_asks) || x->is_for_desk)
+        return true;
+    struct inspection *in = mem_alloc(sizeof *in);
+    *in = (struct inspection){
+        .x = x,
+        .scan = scan_rules_of(x),
+        .terms = {.json = rule != NULL ? rule->json : NULL,
+                  .mcp = rule != NULL ? rule->mcp : NULL,
+                  .limit = x->gate->config->limits.inspect,
+                  .found = findings_add,
+                  .owner = &in->findings},
+        .findings = {.x = x, .place = "body"},
+        .is_done = x->is_connect, /* all that is read of a tunnel is its host's name */
+        .may_get_list = true,     /* a stream that a GET opens carries replies to other requests */
+    };
+    timer_init(&in->next_turn, x->gate->loop, on_next_turn);
+    x->inspection = in;
+    if (scan_rules_seek_anything(&in->scan)) {
+        in->terms.scan = &in->scan;
+        scan_request_head(&in->findings, &in->scan);
+    }
+    if (!x->is_connect)
+        begin_body(in);
+    return !x->ending.is_set;
+}
+
+bool inspection_holds_request(const struct inspection *in)
+{
+    return !in->is_done && exam_needs_whole(&in->terms);
+}
+
+int64_t inspection_passed(const struct inspection *in)
+{
+    if (in->is_done)
+        return UNLIMITED;
+    /* The last byte makes the request whole, so it waits for what only the end can show. */
+    return in->passed > 0 && in->passed == in->x->request->body_length ? in->passed - 1
+                                                                       : in->passed;
+}
+
+/* WebSocket messages */
+
+void inspection_pass_piece(struct inspection *in, const struct ws_piece *piece, struct buf *frames)
+{
+    in->findings.place = "message";
+    if (in->exam == NULL)
+        in->findings.count = 0;
+    if (ws_is_control(piece->opcode)) {
+        if (in->terms.scan != NULL)
+            scan_text(in->terms.scan, piece->payload, findings_add, &in->findings);
+        if (!in->x->ending.is_set)
+            buf_append(frames, piece->frames);
+        return;
+    }
+    if (in->exam == NULL)
+        in->exam = exam_new(&in->terms, NULL);
+    examine(in, piece->payload, piece->is_final, UNLIMITED);
+    buf_append(&in->message, piece->frames);
+    if (!charge(in, memory_in_use(in)) || in->x->ending.is_set)
+        return;
+    if (piece->is_final || !exam_needs_whole(&in->terms)) {
+        buf_append(frames, buf_peek(&in->message));
+        in->queued += buf_len(&in->message);
+        buf_free(&in->message);
+    }
+}
+
+void inspection_note_queue(struct inspection *in, size_t size)
+{
+    in->queued = size;
+    charge(in, memory_in_use(in));
+}
+
+/* MCP */
+
+struct span inspection_tools(const struct inspection *in)
+{
+    return in != NULL ? buf_peek(&in->tools) : SPAN("");
+}
+
+const struct mcp_rules *inspection_list_rules(const struct inspection *in)
+{
+    return in->may_get_list ? in->terms.mcp : NULL;
+}
+
+bool inspection_note_reply(struct inspection *in, size_t size)
+{
+    in->reply_held = size;
+    return charge(in, memory_in_use(in));
+}
+
+void inspection_free(struct inspection *in)
+{
+    if (in == NULL)
+        return;
+    charge(in, 0);
+    timer_stop(&in->next_turn);
+    exam_free(in->exam);
+    buf_free(&in->message);
+    buf_free(&in->tools);
+    free(in);
+}

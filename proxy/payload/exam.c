@@ -1,0 +1,252 @@
+#include "proxy/payload/exam.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "proxy/http/decoder.h"
+
+#define SLICE (16 * KIB)
+#define WINDOW_MAX (16 * MIB) /* brotli's */
+
+struct exam {
+    const struct exam_terms *terms;
+    struct exam_result result;
+    int64_t size; /* decoded */
+
+    struct decoder *decoder; /* NULL if the body is not encoded */
+    int64_t coding_count;
+    struct buf slice; /* that the decoder is in the middle of */
+    /* Encoded data has room for text that no decoder gives out, such as gzip's file name. */
+    struct scan *scan, *scan_of_encoded;
+
+    struct tokenizer reader;
+    struct json_trial *json;
+    struct mcp_trial mcp;
+};
+
+static bool has_failed(const struct exam *exam)
+{
+    return exam->result.reason != REASON_NONE;
+}
+
+static void refuse(struct exam *exam, enum reason reason, const char *detail)
+{
+    if (has_failed(exam))
+        return;
+    exam->result.reason = reason;
+    fail(&exam->result.detail, "%s", detail);
+}
+
+static void refuse_unreadable(struct exam *exam, const char *cause)
+{
+    struct error detail;
+    fail(&detail, "what it sends must be judged and cannot be read: %s", cause);
+    refuse(exam, REASON_PAYLOAD_BLOCKED, detail.text);
+}
+
+static void refuse_size(struct exam *exam)
+{
+    struct error detail;
+    fail(&detail, "what it sends must be judged and %s limits.inspect, %" PRId64 " bytes",
+         exam->decoder != NULL ? "expands beyond" : "is longer than", exam->terms->limit);
+    refuse(exam, REASON_TOO_LARGE, detail.text);
+}
+
+static void refuse_breach(struct exam *exam, struct json_breach breach)
+{
+    if (breach.condition == NULL)
+        return;
+    const char *name = breach.condition->name;
+    struct error detail;
+    fail(&detail, "its JSON %s at %.*s%s%s",
+         breach.condition->is.count > 0 ? "lacks the value that is required"
+                                        : "has a value that is not allowed",
+         SPAN_ARG(breach.path->text), name != NULL ? ", by the condition " : "",
+         name != NULL ? name : "");
+    refuse(exam, REASON_PAYLOAD_BLOCKED, detail.text);
+}
+
+static void on_finding(void *owner, struct finding finding)
+{
+    struct exam *exam = owner;
+    exam->terms->found(exam->terms->owner, finding);
+    if (finding.blocks)
+        refuse(exam, REASON_PAYLOAD_BLOCKED, SCAN_REFUSAL);
+}
+
+static void begin_decoding(struct exam *exam, const struct http_fields *fields)
+{
+    struct buf codings = {0};
+    for (size_t i = 0; i < fields->count; i++)
+        if (span_equal_nocase(fields->items[i].name, SPAN("Content-Encoding")))
+            buf_printf(&codings, "%.*s,", SPAN_ARG(fields->items[i].value));
+    for (struct span rest = buf_peek(&codings); rest.len > 0;) {
+        struct span name = span_trim(span_cut(&rest, ','));
+        exam->coding_count += name.len > 0 && !span_equal_nocase(name, SPAN("identity"));
+    }
+    /* The decoder's limit is for the inner layers. That on the last is met here first. */
+    struct error error;
+    if (exam->coding_count > 0)
+        exam->decoder = decoder_new(buf_peek(&codings), exam->terms->limit + MIB, &error);
+    if (exam->coding_count > 0 && exam->decoder == NULL)
+        refuse_unreadable(exam, error.text);
+    buf_free(&codings);
+}
+
+/* The same bytes can be JSON and a form, or be other JSON in UTF-7. */
+static const char *check_type(struct span type)
+{
+    static const struct span others[] = {SPAN_INIT("application/x-www-form-urlencoded*"),
+                                         SPAN_INIT("multipart/*")};
+    static const struct span charset = SPAN_INIT("charset*");
+    if (names_may_have((struct name_list){others, COUNT_OF(others)}, span_cut(&type, ';')))
+        return "its Content-Type is that of a form; send application/json";
+    while (type.len > 0) {
+        struct span value = span_cut(&type, ';');
+        if (names_may_have((struct name_list){&charset, 1}, span_cut(&value, '=')) &&
+            !may_be_name(value, SPAN("utf-8")) && !may_be_name(value, SPAN("\"utf-8\"")))
+            return "its charset is not UTF-8";
+    }
+    return NULL;
+}
+
+static void check_head(struct exam *exam, const struct http_head *head)
+{
+    for (size_t i = 0; i < head->fields.count; i++) {
+        const struct http_field *field = &head->fields.items[i];
+        bool is_type = may_be_name(field->name, SPAN("Content-Type"));
+        const char *problem = is_type ? check_type(field->value) : NULL;
+        if (problem != NULL)
+            refuse_unreadable(exam, problem);
+    }
+    if (head->body_length > exam->terms->limit)
+        refuse_size(exam);
+}
+
+struct exam *exam_new(const struct exam_terms *terms, const struct http_head *head)
+{
+    struct exam *exam = mem_zalloc(1, sizeof *exam);
+    exam->terms = terms;
+    exam->mcp.rules = terms->mcp;
+    exam->result.mcp = &exam->mcp;
+    if (head != NULL && exam_needs_whole(terms))
+        check_head(exam, head);
+    if (head != NULL)
+        begin_decoding(exam, &head->fields);
+    if (terms->scan != NULL)
+        exam->scan = scan_new(terms->scan, on_finding, exam);
+    if (terms->scan != NULL && exam->decoder != NULL)
+        exam->scan_of_encoded = scan_new(terms->scan, on_finding, exam);
+    if (terms->json != NULL)
+        exam->json = json_trial_new(terms->json);
+    return exam;
+}
+
+static void read_json(struct exam *exam, struct span text, int64_t *work)
+{
+    struct tokenizer *reader = &exam->reader;
+    reader->input = text;
+    while (!has_failed(exam)) {
+        enum token token = tokenizer_next(reader);
+        if (token == TOKEN_MORE)
+            return;
+        *work -= 32; /* a token takes about as long as scanning that many bytes */
+        if (token == TOKEN_BAD)
+            refuse_unreadable(exam, reader->problem);
+        else if (exam->mcp.rules != NULL && !mcp_trial_see(&exam->mcp, reader, token))
+            refuse(exam, REASON_TOOL_NOT_ALLOWED, exam->mcp.problem);
+        else if (exam->json != NULL)
+            refuse_breach(exam, json_trial_see(exam->json, reader, token));
+    }
+}
+
+static void read_decoded(struct exam *exam, struct span text, int64_t *work)
+{
+    bool needs_whole = exam_needs_whole(exam->terms);
+    *work -= (int64_t)text.len;
+    exam->size += (int64_t)text.len;
+    if (exam->scan != NULL)
+        scan_feed(exam->scan, text);
+    if (exam->size > exam->terms->limit && (needs_whole || exam->decoder != NULL))
+        refuse_size(exam);
+    if (needs_whole)
+        read_json(exam, text, work);
+}
+
+/* One step of the decoder. Returns the size of the slice if that is done with. */
+static size_t read_encoded(struct exam *exam, struct span slice, int64_t *work)
+{
+    if (buf_len(&exam->slice) == 0) {
+        buf_append(&exam->slice, slice);
+        decoder_feed(exam->decoder, buf_peek(&exam->slice));
+        if (exam->scan_of_encoded != NULL)
+            scan_feed(exam->scan_of_encoded, slice);
+    }
+    struct span text;
+    struct error error;
+    enum decoded decoded = decoder_read(exam->decoder, &text, &error);
+    *work -= SLICE; /* it may have taken in that much and given nothing */
+    if (decoded == DECODED_BAD)
+        refuse_unreadable(exam, error.text);
+    else if (decoded == DECODED_SOME)
+        read_decoded(exam, text, work);
+    size_t done = decoded == DECODED_ALL ? buf_len(&exam->slice) : 0;
+    buf_consume(&exam->slice, done);
+    return done;
+}
+
+size_t exam_read(struct exam *exam, struct span bytes, int64_t *work)
+{
+    size_t done = 0;
+    while (done < bytes.len && *work > 0 && !has_failed(exam)) {
+        struct span slice = span_take(span_skip(bytes, done), SLICE);
+        if (exam->decoder != NULL) {
+            done += read_encoded(exam, slice, work);
+        } else {
+            read_decoded(exam, slice, work);
+            done += slice.len;
+        }
+    }
+    return has_failed(exam) ? 0 : done;
+}
+
+void exam_end(struct exam *exam)
+{
+    struct error error;
+    if (exam->scan != NULL)
+        scan_end(exam->scan);
+    if (exam->decoder != NULL && !decoder_finish(exam->decoder, &error))
+        refuse_unreadable(exam, error.text);
+    if (exam_needs_whole(exam->terms) && exam->size > 0 && !tokenizer_finish(&exam->reader))
+        refuse_unreadable(exam, exam->reader.problem);
+    if (exam->json != NULL)
+        refuse_breach(exam, json_trial_end(exam->json));
+}
+
+const struct exam_result *exam_result(const struct exam *exam)
+{
+    return &exam->result;
+}
+
+/* A window is touched only as far as it is filled, but an inner layer may fill its own unseen. */
+int64_t exam_memory(const struct exam *exam)
+{
+    int64_t keys = (int64_t)(exam->reader.keys.cap + exam->reader.key_ends.cap);
+    if (exam->decoder == NULL)
+        return keys;
+    return keys + MIN(exam->size, WINDOW_MAX) + (exam->coding_count - 1) * WINDOW_MAX;
+}
+
+void exam_free(struct exam *exam)
+{
+    if (exam == NULL)
+        return;
+    decoder_free(exam->decoder);
+    buf_free(&exam->slice);
+    scan_free(exam->scan);
+    scan_free(exam->scan_of_encoded);
+    tokenizer_free(&exam->reader);
+    json_trial_free(exam->json);
+    mcp_trial_free(&exam->mcp);
+    free(exam);
+}

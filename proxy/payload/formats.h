@@ -1,0 +1,19 @@
+/* formats.h: the credentials that are known by their look. Each has a fixed prefix or label, so
+ * that nothing is guessed from entropy. */
+#ifndef POSTERN_PAYLOAD_FORMATS_H
+#define POSTERN_PAYLOAD_FORMATS_H
+
+#include "lib/base.h"
+
+struct format {
+    const char *name;
+    const char *pattern;
+    /* What must precede it in plain text, or NULL. A short prefix turns up by chance in the middle
+     * of any long run of base64. */
+    const char *before;
+};
+
+extern const struct format formats[];
+extern const size_t format_count;
+
+#endif

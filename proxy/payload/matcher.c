@@ -1,0 +1,140 @@
+#include "proxy/payload/matcher.h"
+
+#include <assert.h>
+#include <hs/hs.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+/* The working memory of one call. There come to be as many as threads that have matched at once. */
+struct workspace {
+    hs_scratch_t *scratch;
+    struct workspace *next;
+};
+
+struct matcher {
+    hs_database_t *database;
+    pthread_mutex_t lock;
+    struct workspace *idle;
+};
+
+static void check(hs_error_t result)
+{
+    if (result != HS_SUCCESS)
+        fatal("Vectorscan failed with error %d", result);
+}
+
+static hs_database_t *compile(const char *const *expressions, size_t count, size_t *culprit,
+                              struct error *error)
+{
+    unsigned *flags = mem_zalloc(count, sizeof *flags);
+    unsigned *ids = mem_zalloc(count, sizeof *ids);
+    for (unsigned i = 0; i < count; i++) {
+        flags[i] = HS_FLAG_SINGLEMATCH;
+        ids[i] = i;
+    }
+    hs_database_t *database = NULL;
+    hs_compile_error_t *problem = NULL;
+    if (hs_compile_multi(expressions, flags, ids, (unsigned)count, HS_MODE_STREAM, NULL, &database,
+                         &problem) != HS_SUCCESS) {
+        *culprit = problem->expression >= 0 ? (size_t)problem->expression : count;
+        /* The library's own words for this advise a flag that an operator cannot set. */
+        bool is_empty = strstr(problem->message, "HS_FLAG_ALLOWEMPTY") != NULL;
+        fail(error, "%s", is_empty ? "It matches empty text." : problem->message);
+        hs_free_compile_error(problem);
+    }
+    free(ids);
+    free(flags);
+    return database;
+}
+
+struct matcher *matcher_new(const char *const *expressions, size_t count, size_t *culprit,
+                            struct error *error)
+{
+    *culprit = count;
+    if (hs_valid_platform() != HS_SUCCESS) {
+        fail(error, "This processor lacks the vector instructions that scanning needs.");
+        return NULL;
+    }
+    hs_database_t *database = compile(expressions, count, culprit, error);
+    if (database == NULL)
+        return NULL;
+    struct matcher *matcher = mem_zalloc(1, sizeof *matcher);
+    matcher->database = database;
+    pthread_mutex_init(&matcher->lock, NULL);
+    return matcher;
+}
+
+void matcher_free(struct matcher *matcher)
+{
+    while (matcher->idle != NULL) {
+        struct workspace *workspace = matcher->idle;
+        matcher->idle = workspace->next;
+        hs_free_scratch(workspace->scratch);
+        free(workspace);
+    }
+    pthread_mutex_destroy(&matcher->lock);
+    hs_free_database(matcher->database);
+    free(matcher);
+}
+
+static struct workspace *borrow_workspace(struct matcher *matcher)
+{
+    pthread_mutex_lock(&matcher->lock);
+    struct workspace *workspace = matcher->idle;
+    if (workspace != NULL)
+        matcher->idle = workspace->next;
+    pthread_mutex_unlock(&matcher->lock);
+    if (workspace == NULL) {
+        workspace = mem_zalloc(1, sizeof *workspace);
+        check(hs_alloc_scratch(matcher->database, &workspace->scratch));
+    }
+    return workspace;
+}
+
+static void return_workspace(struct matcher *matcher, struct workspace *workspace)
+{
+    pthread_mutex_lock(&matcher->lock);
+    workspace->next = matcher->idle;
+    matcher->idle = workspace;
+    pthread_mutex_unlock(&matcher->lock);
+}
+
+static int on_match(unsigned id, unsigned long long from, unsigned long long to, unsigned flags,
+                    void *context)
+{
+    (void)from, (void)to, (void)flags;
+    struct match_stream *stream = context;
+    stream->matched(stream, id);
+    return 0;
+}
+
+void match_stream_feed(struct match_stream *stream, struct span bytes)
+{
+    assert(bytes.len <= UINT_MAX);
+    if (bytes.len == 0)
+        return;
+    if (stream->state == NULL)
+        check(hs_open_stream(stream->matcher->database, 0, &stream->state));
+    struct workspace *workspace = borrow_workspace(stream->matcher);
+    check(hs_scan_stream(stream->state, bytes.ptr, (unsigned)bytes.len, 0, workspace->scratch,
+                         on_match, stream));
+    return_workspace(stream->matcher, workspace);
+}
+
+void match_stream_end(struct match_stream *stream)
+{
+    if (stream->state == NULL)
+        return;
+    struct workspace *workspace = borrow_workspace(stream->matcher);
+    check(hs_close_stream(stream->state, workspace->scratch, on_match, stream));
+    return_workspace(stream->matcher, workspace);
+    stream->state = NULL;
+}
+
+void match_stream_drop(struct match_stream *stream)
+{
+    if (stream->state != NULL)
+        check(hs_close_stream(stream->state, NULL, NULL, NULL));
+    stream->state = NULL;
+}

@@ -1,0 +1,37 @@
+/* mcp.h: which tools the JSON-RPC messages of an MCP client call, alone or in a batch. */
+#ifndef POSTERN_PAYLOAD_MCP_H
+#define POSTERN_PAYLOAD_MCP_H
+
+#include "proxy/payload/names.h"
+
+#define MCP_TOOL_NAME_MAX 128
+#define MCP_CALLS_MAX 100 /* in one batch */
+
+struct mcp_rules {
+    struct name_list tools;
+};
+
+/* Set `rules`, and zero the rest. */
+struct mcp_trial {
+    const struct mcp_rules *rules;
+    struct buf called; /* the tools' names so far, as the items of a JSON array */
+    bool asks_for_list;
+    const char *problem; /* a constant phrase, once a message is refused */
+
+    size_t call_count;
+    struct mcp_message {
+        size_t depth; /* of its keys; 0 between messages */
+        unsigned place;
+        bool is_call, has_name, has_odd_name;
+        char name[MCP_TOOL_NAME_MAX];
+        size_t name_len;
+    } message;
+};
+
+/* Takes each token that `reader` gives. False if a message may not pass. */
+MUST_USE bool mcp_trial_see(struct mcp_trial *trial, const struct tokenizer *reader,
+                            enum token token);
+/* Leaves it ready for another text. */
+void mcp_trial_free(struct mcp_trial *trial);
+
+#endif

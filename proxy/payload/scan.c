@@ -1,0 +1,204 @@
+#include "proxy/payload/scan.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "proxy/payload/digits.h"
+#include "proxy/payload/formats.h"
+#include "proxy/payload/matcher.h"
+#include "proxy/payload/unescaper.h"
+
+/* JSON inside a JSON string, or a URL inside a URL, is escaped twice. */
+#define ESCAPE_LAYERS 2
+#define BLOCK_MAX (DIGITS_INPUT_MAX - (int64_t)ESCAPE_LAYERS * ESCAPE_MAX)
+
+/* The ways in which the stream is read, all at once. Digits are read from the unescaped text. */
+enum view {
+    VIEW_RAW = 0,
+    VIEW_UNESCAPED = 1,
+    VIEW_BASE64 = 2,
+    VIEW_HEX = VIEW_BASE64 + BASE64_SHIFTS,
+    VIEW_COUNT = VIEW_HEX + HEX_SHIFTS,
+};
+
+struct scan {
+    const struct scan_rules *rules;
+    finding_handler *found;
+    void *owner;
+    struct match_stream of_formats[VIEW_COUNT], of_own[VIEW_COUNT];
+    struct unescaper unescapers[ESCAPE_LAYERS];
+    struct digit_tail base64, hex;
+};
+
+/* Compiling the formats takes a while, so it is done when a policy first asks, and they are kept.
+ * In decoded text a format's `before` is not asked for, since any bits may precede a run. */
+static struct {
+    pthread_once_t once;
+    struct matcher *plain, *decoded;
+    struct error error;
+} built_in = {.once = PTHREAD_ONCE_INIT};
+
+static struct matcher *compile_formats(bool is_plain)
+{
+    struct arena *arena = arena_new();
+    const char **expressions = (const char **)arena_alloc(arena, format_count, sizeof(char *));
+    for (size_t i = 0; i < format_count; i++) {
+        const char *before = is_plain && formats[i].before != NULL ? formats[i].before : "";
+        expressions[i] = arena_printf(arena, "%s%s", before, formats[i].pattern);
+    }
+    size_t culprit = 0;
+    struct matcher *matcher = matcher_new(expressions, format_count, &culprit, &built_in.error);
+    arena_free(arena);
+    return matcher;
+}
+
+static void compile_built_in(void)
+{
+    built_in.plain = compile_formats(true);
+    built_in.decoded = compile_formats(false);
+}
+
+const char *canary_expression(struct span text, struct arena *arena)
+{
+    struct span expression = SPAN("(?i)");
+    for (size_t i = 0; i < text.len; i++) {
+        const char *byte =
+            text.ptr[i] == ' ' ? "[ +]" : arena_printf(arena, "\\x%02x", (uint8_t)text.ptr[i]);
+        expression = arena_extend(arena, expression, span_of(byte));
+    }
+    return arena_text(arena, expression);
+}
+
+/* Patterns first, then canaries. */
+static const struct sought *own(const struct scan_rules *rules, size_t place)
+{
+    return place < rules->pattern_count ? &rules->patterns[place]
+                                        : &rules->canaries[place - rules->pattern_count];
+}
+
+static void free_matcher(void *matcher)
+{
+    matcher_free(matcher);
+}
+
+bool scan_rules_compile(struct scan_rules *rules, struct arena *arena,
+                        const struct sought **culprit, struct error *error)
+{
+    *culprit = NULL;
+    if (rules->credentials != SCAN_OFF) {
+        pthread_once(&built_in.once, compile_built_in);
+        if (built_in.plain == NULL || built_in.decoded == NULL)
+            return fail(error, "%s", built_in.error.text);
+    }
+    size_t count = rules->pattern_count + rules->canary_count;
+    if (count == 0 || rules->matcher != NULL)
+        return true;
+    const char **expressions = (const char **)arena_alloc(arena, count, sizeof(char *));
+    for (size_t i = 0; i < count; i++)
+        expressions[i] = own(rules, i)->expression;
+    size_t place = 0;
+    rules->matcher = matcher_new(expressions, count, &place, error);
+    if (rules->matcher != NULL)
+        arena_on_free(arena, free_matcher, rules->matcher);
+    else if (place < rules->pattern_count)
+        *culprit = &rules->patterns[place];
+    return rules->matcher != NULL;
+}
+
+static void report(const struct scan *scan, const char *name, enum scan_action action)
+{
+    bool is_canary = strchr(name, '/') != NULL;
+    if (action != SCAN_OFF &&
+        (is_canary || !names_surely_have(scan->rules->ignored, span_of(name))))
+        scan->found(scan->owner, (struct finding){name, action == SCAN_BLOCK});
+}
+
+static void on_format(struct match_stream *stream, size_t place)
+{
+    const struct scan *scan = stream->owner;
+    report(scan, formats[place].name, scan->rules->credentials);
+}
+
+static void on_own(struct match_stream *stream, size_t place)
+{
+    const struct scan *scan = stream->owner;
+    const struct sought *sought = own(scan->rules, place);
+    report(scan, sought->name, sought->action);
+}
+
+struct scan *scan_new(const struct scan_rules *rules, finding_handler *found, void *owner)
+{
+    struct scan *scan = mem_alloc(sizeof *scan);
+    *scan = (struct scan){.rules = rules, .found = found, .owner = owner};
+    for (size_t view = 0; view < VIEW_COUNT; view++) {
+        scan->of_own[view] = (struct match_stream){rules->matcher, on_own, scan, NULL};
+        if (rules->credentials != SCAN_OFF)
+            scan->of_formats[view] = (struct match_stream){
+                view < VIEW_BASE64 ? built_in.plain : built_in.decoded, on_format, scan, NULL};
+    }
+    return scan;
+}
+
+static void look(struct scan *scan, size_t view, struct span bytes)
+{
+    if (scan->of_formats[view].matcher != NULL)
+        match_stream_feed(&scan->of_formats[view], bytes);
+    if (scan->of_own[view].matcher != NULL)
+        match_stream_feed(&scan->of_own[view], bytes);
+}
+
+static void look_at_digits(struct scan *scan, struct span text)
+{
+    struct bits bits;
+    char room[DIGITS_INPUT_MAX];
+    digits_read(RADIX_BASE64, &scan->base64, text, &bits);
+    for (unsigned shift = 0; shift < BASE64_SHIFTS; shift++)
+        look(scan, VIEW_BASE64 + shift, bits_shifted(&bits, shift, room));
+    digits_read(RADIX_HEX, &scan->hex, text, &bits);
+    for (unsigned shift = 0; shift < HEX_SHIFTS; shift++)
+        look(scan, VIEW_HEX + shift, bits_shifted(&bits, shift, room));
+}
+
+static void feed_block(struct scan *scan, struct span text)
+{
+    char room[ESCAPE_LAYERS][DIGITS_INPUT_MAX];
+    look(scan, VIEW_RAW, text);
+    for (size_t layer = 0; layer < ESCAPE_LAYERS; layer++)
+        text = unescaper_pass(&scan->unescapers[layer], text, room[layer]);
+    look(scan, VIEW_UNESCAPED, text);
+    look_at_digits(scan, text);
+}
+
+void scan_feed(struct scan *scan, struct span bytes)
+{
+    for (; bytes.len > 0; bytes = span_skip(bytes, BLOCK_MAX))
+        feed_block(scan, span_take(bytes, BLOCK_MAX));
+}
+
+void scan_end(struct scan *scan)
+{
+    for (size_t view = 0; view < VIEW_COUNT; view++) {
+        match_stream_end(&scan->of_formats[view]);
+        match_stream_end(&scan->of_own[view]);
+    }
+    memset(scan->unescapers, 0, sizeof scan->unescapers);
+    scan->base64 = scan->hex = (struct digit_tail){0};
+}
+
+void scan_free(struct scan *scan)
+{
+    for (size_t view = 0; scan != NULL && view < VIEW_COUNT; view++) {
+        match_stream_drop(&scan->of_formats[view]);
+        match_stream_drop(&scan->of_own[view]);
+    }
+    free(scan);
+}
+
+void scan_text(const struct scan_rules *rules, struct span text, finding_handler *found,
+               void *owner)
+{
+    struct scan *scan = scan_new(rules, found, owner);
+    scan_feed(scan, text);
+    scan_end(scan);
+    scan_free(scan);
+}
