@@ -1,5 +1,7 @@
 #include "proxy/payload/unescaper.h"
 
+#include <endian.h>
+
 #include "lib/encoding.h"
 #include "proxy/policy/escape.h"
 
@@ -79,27 +81,36 @@ static struct span resume(struct unescaper *u, struct span input, char **out)
     return span_skip(input, taken - old);
 }
 
-static const char *find(struct span text, char byte)
+/* Copies up to the first byte that could start an escape, and returns how many that is. It may write
+ * more. Escapes are a line apart in JSON, too close for memchr() and memcpy() to pay. */
+static size_t copy_plain(struct span text, char *out)
 {
-    const char *found = memchr(text.ptr, byte, text.len);
-    return found != NULL ? found : text.ptr + text.len;
+    typedef char lanes __attribute__((vector_size(16)));
+    size_t done = 0;
+    for (; done + sizeof(lanes) <= text.len; done += sizeof(lanes)) {
+        lanes bytes;
+        uint64_t stops[2];
+        memcpy(&bytes, text.ptr + done, sizeof bytes);
+        memcpy(out + done, &bytes, sizeof bytes);
+        bytes = (lanes)((bytes == '%') | (bytes == '\\'));
+        memcpy(stops, &bytes, sizeof stops);
+        if ((stops[0] | stops[1]) != 0) {
+            size_t half = stops[0] == 0;
+            return done + 8 * half + (size_t)__builtin_ctzll(le64toh(stops[half])) / 8;
+        }
+    }
+    for (; done < text.len && text.ptr[done] != '%' && text.ptr[done] != '\\'; done++)
+        out[done] = text.ptr[done];
+    return done;
 }
 
 struct span unescaper_pass(struct unescaper *u, struct span input, char *room)
 {
-    if (input.len == 0)
-        return input;
     char *out = room;
-    struct span rest = u->begun_len > 0 ? resume(u, input, &out) : input;
-    const char *percent = find(rest, '%');
-    const char *backslash = find(rest, '\\');
-    if (out == room && percent == backslash)
-        return rest;
+    struct span rest = u->begun_len > 0 && input.len > 0 ? resume(u, input, &out) : input;
     while (rest.len > 0) {
-        percent = percent < rest.ptr ? find(rest, '%') : percent;
-        backslash = backslash < rest.ptr ? find(rest, '\\') : backslash;
-        size_t plain = (size_t)(MIN(percent, backslash) - rest.ptr);
-        out = mempcpy(out, rest.ptr, plain);
+        size_t plain = copy_plain(rest, out);
+        out += plain;
         rest = span_skip(rest, plain);
         if (rest.len > 0 && !take_escape(&rest, &out)) {
             memcpy(u->begun, rest.ptr, rest.len);

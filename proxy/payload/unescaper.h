@@ -13,7 +13,7 @@ struct unescaper {
     size_t begun_len;
 };
 
-/* The result is `input` itself, or is in `room`, which holds ESCAPE_MAX bytes more than that. */
+/* The result is in `room`, which holds ESCAPE_MAX bytes more than `input`. */
 struct span unescaper_pass(struct unescaper *unescaper, struct span input, char *room);
 
 #endif
