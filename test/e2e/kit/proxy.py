@@ -44,7 +44,6 @@ class Proxy:
         self.has_served = False
         self.upstream_roots = upstream_roots
         self.usual_policy: Settings = {"allow": [HOST]}
-        self._upstream_roots = upstream_roots
         self._clients: list[Client] = []
 
     @property
