@@ -153,7 +153,7 @@ struct config_source {
     /* Reads no token_file or token_env, for commands that need no token and may run without them.
      * Such a session's token is "", which matches nothing. */
     bool without_tokens;
-    bool only_state_dir; /* the rest of the file is not read, and may be broken */
+    bool only_state_dir;        /* the rest of the file is not read, and may be broken */
     struct config_files *files; /* NULL to read them directly */
     /* In place of the file's sessions there is one, `run`, for every source. Its policy is the one
      * named, with the `allow` rules added; or else those rules alone; or else the file's only one.

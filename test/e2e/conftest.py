@@ -4,7 +4,6 @@ import os
 import resource
 import shutil
 import subprocess
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
