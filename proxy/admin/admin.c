@@ -1,4 +1,4 @@
-/* The admin socket, and the connections to it. */
+/* The admin socket, the listeners on TCP, and the connections to them. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,49 +8,97 @@
 
 #include "lib/tcp.h"
 #include "proxy/admin/call.h"
+#include "proxy/audit/feed.h"
 #include "proxy/http/h1_server.h"
-#include "proxy/ingress/listener.h"
 
 #define BACKLOG 1024
+/* One that makes way is gone only at the end of the turn. */
+#define MOST_WITH_LEAVERS (ADMIN_CONNECTIONS_MAX + 16)
 
 static void on_peer_closed(struct task *task)
 {
     struct api_peer *peer = CONTAINER_OF(task, struct api_peer, on_closed);
-    peer->admin->peer_count--;
+    peer->admin->peer_counts[peer->standing]--;
     list_remove(&peer->link);
     free(peer);
 }
 
-/* Idle connections make way, so that a harness that leaks them cannot lock out the kill switch. */
-static void make_room(struct admin *admin)
+/* Idle connections make way, so that a harness that leaks them cannot lock out the kill switch.
+ * Those that anybody could have made do so even within a call. False if there is still no room. */
+static bool make_room(struct admin *admin, enum standing standing)
 {
+    if (admin->peer_counts[standing] < ADMIN_CONNECTIONS_MAX)
+        return true;
     list_each (link, &admin->peers) {
         struct api_peer *peer = CONTAINER_OF(link, struct api_peer, link);
-        if (!peer->is_calling && !peer->is_leaving) {
+        if (peer->standing == standing && !peer->is_leaving &&
+            (!peer->is_calling || !api_peer_is_trusted(peer))) {
             peer->is_leaving = true;
             tcp_stream_interrupt(peer->socket);
-            return;
+            break;
         }
     }
+    return standing == STANDING_LOCAL || admin->peer_counts[standing] < MOST_WITH_LEAVERS;
 }
 
-static void on_accepted(void *owner, enum door door, int fd, struct endpoint address)
+/* Takes `fd`. NULL if there is no room. */
+static struct api_peer *admit(struct admin *admin, enum standing standing, int fd)
 {
-    (void)door, (void)address;
-    struct admin *admin = owner;
-    if (admin->peer_count >= ADMIN_CONNECTIONS_MAX)
-        make_room(admin);
-    struct ucred user = {0};
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &user, &(socklen_t){sizeof user});
+    if (!make_room(admin, standing)) {
+        close(fd);
+        return NULL;
+    }
     struct api_peer *peer = mem_zalloc(1, sizeof *peer);
-    snprintf(peer->who, sizeof peer->who, "uid %u, pid %d", user.uid, user.pid);
     peer->admin = admin;
+    peer->standing = standing;
     peer->socket = tcp_stream_new(admin->registry->loop, fd);
     peer->on_closed.run = on_peer_closed;
     tcp_stream_when_freed(peer->socket, &peer->on_closed);
     list_append(&admin->peers, &peer->link);
-    admin->peer_count++;
+    admin->peer_counts[standing]++;
+    return peer;
+}
+
+static void on_local_peer(void *owner, enum door door, int fd, struct endpoint address)
+{
+    (void)door, (void)address;
+    struct admin *admin = owner;
+    struct ucred user = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &user, &(socklen_t){sizeof user});
+    struct api_peer *peer = admit(admin, STANDING_LOCAL, fd);
+    snprintf(peer->who, sizeof peer->who, "uid %u, pid %d", user.uid, user.pid);
     h1_serve(peer->socket, &admin->service, peer);
+}
+
+static void on_tcp_peer(void *owner, enum door door, int fd, struct endpoint address)
+{
+    (void)door;
+    struct admin *admin = owner;
+    struct api_peer *peer = admit(admin, STANDING_SCRAPER, fd);
+    if (peer == NULL)
+        return;
+    snprintf(peer->who, sizeof peer->who, "%s", endpoint_text(address).text);
+    h1_serve(peer->socket, &admin->service, peer);
+}
+
+static void add_listener(struct admin *admin, struct door_socket socket,
+                         const struct listener_events *events)
+{
+    admin->listeners =
+        mem_resize(admin->listeners, admin->listener_count + 1, sizeof(struct listener *));
+    admin->listeners[admin->listener_count++] =
+        listener_start(socket, admin->registry->loop, events, admin);
+}
+
+void admin_listen(struct admin *admin, struct door_socket socket)
+{
+    static const struct listener_events events = {.accepted = on_tcp_peer};
+    add_listener(admin, socket, &events);
+}
+
+int64_t admin_descriptors_on_tcp(const struct config *config)
+{
+    return config->listen[DOOR_METRICS].count > 0 ? MOST_WITH_LEAVERS : 0;
 }
 
 struct sockaddr_un admin_socket_address(int state_fd)
@@ -78,7 +126,7 @@ static int bind_socket(int state_fd)
 
 bool admin_open(struct admin *admin, int state_fd, struct error *error)
 {
-    static const struct listener_events events = {.accepted = on_accepted};
+    static const struct listener_events events = {.accepted = on_local_peer};
     admin->service = (struct http_service){
         .limits = {.head_size = 64 * KIB, .field_count = 256},
         .head_timeout = 30 * SECOND,
@@ -89,21 +137,23 @@ bool admin_open(struct admin *admin, int state_fd, struct error *error)
     list_init(&admin->peers);
     admin->state_fd = state_fd;
     admin->started = clock_wall();
+    admin->feed = feed_start(audit_directory(admin->log), admin->registry->loop, error);
+    if (admin->feed == NULL)
+        return false;
     int fd = bind_socket(state_fd);
     if (fd < 0)
         return fail(error, "cannot listen on %s/" ADMIN_SOCKET ": %m", admin->boot->state_dir);
-    admin->listener =
-        listener_start((struct door_socket){DOOR_ADMIN, fd}, admin->registry->loop, &events, admin);
+    add_listener(admin, (struct door_socket){DOOR_ADMIN, fd}, &events);
     return true;
 }
 
-void admin_close(struct admin *admin)
+static void close_connections(struct admin *admin)
 {
-    if (admin->listener == NULL)
-        return;
-    listener_close(admin->listener);
+    for (size_t i = 0; i < admin->listener_count; i++)
+        listener_close(admin->listeners[i]);
+    free(admin->listeners);
     unlinkat(admin->state_fd, ADMIN_SOCKET, 0);
-    while (admin->peer_count > 0) {
+    while (!list_is_empty(&admin->peers)) {
         list_each (link, &admin->peers) {
             struct api_peer *peer = CONTAINER_OF(link, struct api_peer, link);
             if (!peer->is_committing)
@@ -111,4 +161,11 @@ void admin_close(struct admin *admin)
         }
         loop_turn(admin->registry->loop);
     }
+}
+
+void admin_close(struct admin *admin)
+{
+    if (admin->listener_count > 0)
+        close_connections(admin);
+    feed_stop(admin->feed);
 }

@@ -5,32 +5,64 @@
 #include <sys/un.h>
 
 #include "proxy/admin/registry.h"
+#include "proxy/admin/webhook.h"
+#include "proxy/gate/tally.h"
 #include "proxy/http/service.h"
+#include "proxy/ingress/listener.h"
+#include "proxy/session/census.h"
 
 #define ADMIN_SOCKET "admin.sock"
-#define ADMIN_CONNECTIONS_MAX 64
+#define ADMIN_CONNECTIONS_MAX 64 /* of each standing */
 
-/* Set the first four and call admin_open(). */
+/* What is known of a peer. Each standing has its own room, so none can crowd out another. */
+enum standing {
+    STANDING_LOCAL,   /* on the socket */
+    STANDING_SCRAPER, /* on listen.metrics */
+    STANDING_COUNT,
+};
+
+#define SESSION_STATE_COUNT 4
+
+/* What takes a walk over every session to learn. */
+struct headcount {
+    int64_t sessions[SESSION_STATE_COUNT], approvals;
+    usec fresh_until;
+};
+
+/* Set the members above the gap and call admin_open(). */
 struct admin {
     struct registry *registry;
     const struct config *boot; /* what the process started with */
     const char *proxy_address; /* HOST:PORT of the first proxy listener */
     /* Loads the configuration anew. */
     struct config *(*load)(struct admin *admin, struct error *error);
+    const struct tally *tallies;
+    size_t worker_count;
+    const struct census *census;
+    const struct audit_log *log;
+    const struct webhook *webhook;
 
     struct http_service service;
-    struct listener *listener;
+    struct listener **listeners;
+    size_t listener_count;
     struct list peers;
-    size_t peer_count;
+    size_t peer_counts[STANDING_COUNT];
+    struct feed *feed;
+    size_t subscriber_count;
     int state_fd;
     usec started;
     bool is_draining;
+    struct headcount headcount;
 };
 
 /* By way of the directory's descriptor, since a socket's path may have only 107 bytes. */
 struct sockaddr_un admin_socket_address(int state_fd);
 /* Listens on ADMIN_SOCKET in the directory `state_fd`, which it borrows. */
 MUST_USE bool admin_open(struct admin *admin, int state_fd, struct error *error);
+/* After that. Takes a TCP socket of a door that is not for sandboxes. */
+void admin_listen(struct admin *admin, struct door_socket socket);
+/* The most descriptors that connections to those may hold. */
+int64_t admin_descriptors_on_tcp(const struct config *config);
 /* Turns the loop until every connection has closed. */
 void admin_close(struct admin *admin);
 

@@ -112,18 +112,26 @@ void api_readiness(struct api_call *call)
         api_refuse(call, 503, reason_info(reason)->name, "%s", reason_info(reason)->sentence);
 }
 
-static void count_sessions(const struct registry *registry, struct buf *out)
+const char *const session_states[SESSION_STATE_COUNT] = {"active", "suspended", "expired",
+                                                         "revoked"};
+
+void count_sessions(const struct registry *registry, int64_t counts[SESSION_STATE_COUNT])
 {
-    static const char *const states[] = {"active", "suspended", "expired", "revoked"};
-    int64_t counts[COUNT_OF(states)] = {0};
+    memset(counts, 0, SESSION_STATE_COUNT * sizeof *counts);
     list_each (link, &registry->members) {
         const char *state = session_state_name(CONTAINER_OF(link, struct member, link)->session);
-        for (size_t i = 0; i < COUNT_OF(states); i++)
-            counts[i] += strcmp(state, states[i]) == 0;
+        for (size_t i = 0; i < SESSION_STATE_COUNT; i++)
+            counts[i] += strcmp(state, session_states[i]) == 0;
     }
+}
+
+static void describe_sessions(const struct registry *registry, struct buf *out)
+{
+    int64_t counts[SESSION_STATE_COUNT];
+    count_sessions(registry, counts);
     jw_object(out, "sessions");
-    for (size_t i = 0; i < COUNT_OF(states); i++)
-        jw_number(out, states[i], counts[i]);
+    for (size_t i = 0; i < SESSION_STATE_COUNT; i++)
+        jw_number(out, session_states[i], counts[i]);
     jw_object_end(out);
 }
 
@@ -154,7 +162,7 @@ void api_status(struct api_call *call)
     jw_bool(out, "audit_available", audit_is_available(registry->audit));
     jw_bool(out, "state_available", journal_is_available(registry->journal));
     jw_string(out, "proxy", call->admin->proxy_address);
-    count_sessions(registry, out);
+    describe_sessions(registry, out);
     count_traffic(registry, out);
     jw_number(out, "approvals", describe_approvals(registry, &unused));
     buf_free(&unused);

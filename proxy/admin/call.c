@@ -13,7 +13,7 @@ static void wake(struct api_call *call)
     loop_defer(call->registry->loop, &call->step);
 }
 
-void api_reply_with(struct api_call *call, int status, const char *content_type, struct span body)
+static void send_head(struct api_call *call, int status, const char *content_type, int64_t length)
 {
     struct http_field fields[] = {
         {SPAN_INIT("Content-Type"), span_of(content_type)},
@@ -23,9 +23,32 @@ void api_reply_with(struct api_call *call, int status, const char *content_type,
         .status = status,
         .phrase = span_of(http_usual_phrase(status)),
         .fields = {fields, COUNT_OF(fields)},
-        .body_length = (int64_t)body.len,
+        .body_length = length,
+        /* Or one read of pipelined calls could keep this thread from the kill switch. */
+        .ends_connection = !api_peer_is_trusted(call->peer),
     };
     channel_send_head(call->channel, &head);
+}
+
+void api_begin_stream(struct api_call *call, const char *content_type,
+                      void (*proceed)(void *streamer), void *streamer)
+{
+    send_head(call, 200, content_type, HTTP_LENGTH_UNKNOWN);
+    call->proceed = proceed;
+    call->streamer = streamer;
+    wake(call);
+}
+
+void api_cut_stream(struct api_call *call)
+{
+    call->proceed = NULL;
+    call->is_answered = call->is_lost = true;
+    wake(call);
+}
+
+void api_reply_with(struct api_call *call, int status, const char *content_type, struct span body)
+{
+    send_head(call, status, content_type, (int64_t)body.len);
     channel_send_body(call->channel, body);
     channel_send_end(call->channel, &(struct http_fields){0});
     call->is_answered = true;
@@ -82,6 +105,8 @@ static void step(struct task *task)
         else
             api_dispatch(call);
     }
+    if (call->proceed != NULL)
+        call->proceed(call->streamer);
     if (call->is_answered && (call->is_lost || channel_backlog(call->channel) == 0))
         finish(call);
 }
@@ -111,8 +136,14 @@ static void on_end(void *owner, struct http_fields trailers)
     wake(owner);
 }
 
-static void on_news(void *owner)
+static void on_drained(void *owner)
 {
+    wake(owner);
+}
+
+static void on_hung_up(void *owner)
+{
+    ((struct api_call *)owner)->has_hung_up = true;
     wake(owner);
 }
 
@@ -133,8 +164,8 @@ void api_begin(void *peer, struct channel *channel, struct http_head *request)
 {
     static const struct channel_events events = {.body = on_body,
                                                  .end = on_end,
-                                                 .hung_up = on_news,
-                                                 .drained = on_news,
+                                                 .hung_up = on_hung_up,
+                                                 .drained = on_drained,
                                                  .failed = on_failed};
     struct api_call *call = mem_zalloc(1, sizeof *call);
     call->peer = peer;

@@ -1,5 +1,5 @@
 /* call.h: one call to the API, as its handler sees it. A handler ends by calling exactly one of
- * api_reply(), api_refuse() and api_commit(). */
+ * api_reply(), api_refuse(), api_commit() and api_begin_stream(). */
 #ifndef POSTERN_ADMIN_CALL_H
 #define POSTERN_ADMIN_CALL_H
 
@@ -14,9 +14,15 @@ struct api_peer {
     struct list link;
     struct stream *socket;
     struct task on_closed;
+    enum standing standing;
     char who[96];
     bool is_calling, is_committing, is_leaving;
 };
+
+static inline bool api_peer_is_trusted(const struct api_peer *peer)
+{
+    return peer->standing < STANDING_SCRAPER;
+}
 
 struct api_call {
     struct admin *admin;
@@ -27,7 +33,9 @@ struct api_call {
     struct buf bytes;
     struct task step;
     struct timer deadline;
-    bool has_arrived, is_handled, is_answered, is_lost;
+    bool has_arrived, is_handled, is_answered, is_lost, has_hung_up;
+    void (*proceed)(void *streamer); /* while the answer is a stream */
+    void *streamer;
     const char *flaw; /* of the HTTP */
     int flaw_status;
 
@@ -53,6 +61,11 @@ void api_dispatch(struct api_call *call);
 void api_begin(void *peer, struct channel *channel, struct http_head *request);
 void api_reply(struct api_call *call, int status);
 void api_reply_with(struct api_call *call, int status, const char *content_type, struct span body);
+/* Answers 200 with a body that has no end. `proceed` is called soon, and then whenever the backlog
+ * empties or the caller goes, until api_cut_stream(). */
+void api_begin_stream(struct api_call *call, const char *content_type,
+                      void (*proceed)(void *streamer), void *streamer);
+void api_cut_stream(struct api_call *call);
 /* Always false. */
 bool api_refuse(struct api_call *call, int status, const char *reason, const char *format, ...)
     PRINTF_LIKE(4);
@@ -114,5 +127,14 @@ void api_reload(struct api_call *call);
 void api_status(struct api_call *call);
 void api_health(struct api_call *call);
 void api_readiness(struct api_call *call);
+
+extern const char *const session_states[SESSION_STATE_COUNT];
+void count_sessions(const struct registry *registry, int64_t counts[SESSION_STATE_COUNT]);
+
+/* api_events.c */
+void api_events(struct api_call *call);
+
+/* api_metrics.c */
+void api_metrics(struct api_call *call);
 
 #endif

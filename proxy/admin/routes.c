@@ -22,6 +22,8 @@ const struct route api_routes[] = {
     {"POST", "/v1/resume", "labels sources " WHO, api_resume},
     {"POST", "/v1/reload", WHO, api_reload},
     {"GET", "/v1/status", "", api_status},
+    {"GET", "/v1/events", "", api_events},
+    {"GET", "/metrics", "", api_metrics},
     {"GET", "/healthz", "", api_health},
     {"GET", "/readyz", "", api_readiness},
     {0},
@@ -42,6 +44,12 @@ static bool path_fits(struct span path, struct span pattern, struct span operand
     return path.len == 0 && pattern.len == 0;
 }
 
+static bool is_open_to(const struct route *route, const struct api_peer *peer)
+{
+    return api_peer_is_trusted(peer) || route->handle == api_metrics ||
+           route->handle == api_health || route->handle == api_readiness;
+}
+
 static const struct route *find_route(struct api_call *call)
 {
     struct span path = call->request->target;
@@ -49,7 +57,8 @@ static const struct route *find_route(struct api_call *call)
     path = span_cut(&call->query, '?');
     const char *other_method = NULL;
     for (const struct route *route = api_routes; route->path != NULL; route++) {
-        if (!path_fits(path, span_of(route->path), call->operands))
+        if (!is_open_to(route, call->peer) ||
+            !path_fits(path, span_of(route->path), call->operands))
             continue;
         if (span_equal(call->request->method, span_of(route->method)))
             return route;

@@ -37,6 +37,7 @@ void chain_free(struct chain *chain)
     forget_policies(chain);
     logfile_free(&chain->file);
     digest_free(chain->digest);
+    buf_free(&chain->alerts);
 }
 
 bool chain_flush(struct chain *chain)
@@ -148,6 +149,8 @@ void chain_add(struct chain *chain, const struct entry *entry, struct span field
     size_t start = begin_line(chain, entry->time);
     jw_raw(&chain->file.pending, NULL, fields);
     end_line(chain, start, NULL);
+    if (span_starts(fields, SPAN("\"event\":\"alert\"")))
+        buf_append(&chain->alerts, span_skip(buf_peek(&chain->file.pending), start));
 
     if (entry->opens != NULL)
         list_append(&chain->open, &entry->opens->link);

@@ -110,3 +110,20 @@ struct audit_port *audit_port_open(struct audit_log *log, struct loop *loop)
     port->next = atomic_exchange(&log->ports, port);
     return port;
 }
+
+const char *audit_directory(const struct audit_log *log)
+{
+    return log->disk.directory;
+}
+
+int64_t audit_written_seq(const struct audit_log *log)
+{
+    return log->writer.written_seq;
+}
+
+void audit_lend_ear(struct audit_log *log, struct alert_ear *ear)
+{
+    pthread_mutex_lock(&log->writer.ear_lock);
+    log->writer.ear = ear;
+    pthread_mutex_unlock(&log->writer.ear_lock);
+}

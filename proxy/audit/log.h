@@ -26,6 +26,20 @@ struct audit_log *audit_open(const char *state_dir, const struct audit_options *
  * failing disk no longer than `options->timeout`, and then says what was lost. */
 MUST_USE bool audit_close(struct audit_log *log, struct error *error);
 
+/* Any thread may call these three. */
+const char *audit_directory(const struct audit_log *log);
+/* The seq of the latest record that the files are sure to hold. */
+int64_t audit_written_seq(const struct audit_log *log);
+
+/* Embed it to be given each `alert` record once it is written. `hear` runs on the writer's thread,
+ * and must not wait for anything. */
+struct alert_ear {
+    void (*hear)(struct alert_ear *ear, struct span line);
+};
+
+/* In place of any earlier one, which is not called again. `ear` may be NULL. */
+void audit_lend_ear(struct audit_log *log, struct alert_ear *ear);
+
 /* Borrows `loop`; from then on the port belongs to the thread that runs it. */
 struct audit_port *audit_port_open(struct audit_log *log, struct loop *loop);
 /* Turns the port's loop until all that was handed over is written. False if the log is or becomes

@@ -48,6 +48,7 @@ void reader_open(struct reader *reader, const char *path)
 
 void reader_seek(struct reader *reader, int64_t offset)
 {
+    buf_clear(&reader->unread);
     reader->offset = offset;
     if (reader->problem == NULL && lseek(reader->fd, offset, SEEK_SET) < 0)
         reader->problem = strerrordesc_np(errno);

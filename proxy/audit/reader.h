@@ -32,7 +32,7 @@ struct reader {
 
 /* Borrows `path`, which must be a regular file. */
 void reader_open(struct reader *reader, const char *path);
-/* Before anything is read. */
+/* `line_number` does not follow. */
 void reader_seek(struct reader *reader, int64_t offset);
 /* False if anything failed since reader_open(). */
 MUST_USE bool reader_close(struct reader *reader, struct error *error);

@@ -147,17 +147,22 @@ static void put_measures(struct buf *out, const struct response_record *response
     jw_object_end(out);
 }
 
-void record_response(struct buf *out, struct redactor *redactor,
-                     const struct response_record *response)
+const char *outcome_name(enum outcome outcome)
 {
-    static const char *const outcomes[] = {
+    static const char *const names[] = {
         [OUTCOME_COMPLETE] = "complete", [OUTCOME_REFUSED] = "refused",
         [OUTCOME_ABORTED] = "aborted",   [OUTCOME_FAILED] = "failed",
         [OUTCOME_CUT] = "cut",
     };
+    return names[outcome];
+}
+
+void record_response(struct buf *out, struct redactor *redactor,
+                     const struct response_record *response)
+{
     const char *host = response->url != NULL ? response->url->host.name : NULL;
     optional_number(out, "status", response->status);
-    jw_string(out, "outcome", outcomes[response->outcome]);
+    jw_string(out, "outcome", outcome_name(response->outcome));
     put_reason(out, response->reason, response->detail);
     put_tools(out, response->tools);
     if (response->upstream != NULL)

@@ -68,6 +68,8 @@ enum outcome {
     OUTCOME_CUT,     /* by postern, in mid-flight, or by a crash */
 };
 
+const char *outcome_name(enum outcome outcome);
+
 /* The connection to an origin. Empty strings are left out of the record. */
 struct upstream_record {
     struct ip_text address, local;

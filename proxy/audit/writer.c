@@ -6,6 +6,7 @@ void writer_init(struct writer *writer, struct disk *disk, const struct keys *ke
 {
     *writer = (struct writer){0};
     service_init(&writer->service);
+    pthread_mutex_init(&writer->ear_lock, NULL);
     chain_init(&writer->chain, disk, keys);
 }
 
@@ -30,9 +31,24 @@ static void add_batch(struct chain *chain, const struct batch *batch)
     }
 }
 
+static void publish(struct writer *writer)
+{
+    struct buf *alerts = &writer->chain.alerts;
+    atomic_store_explicit(&writer->written_seq, writer->chain.seq, memory_order_release);
+    if (buf_len(alerts) == 0)
+        return;
+    pthread_mutex_lock(&writer->ear_lock);
+    for (struct span rest = buf_peek(alerts); writer->ear != NULL && rest.len > 0;)
+        writer->ear->hear(writer->ear, span_cut(&rest, '\n'));
+    pthread_mutex_unlock(&writer->ear_lock);
+    buf_free(alerts);
+}
+
 static void write_and_send_home(struct writer *writer, struct list *batches)
 {
     bool written = chain_flush(&writer->chain);
+    if (written)
+        publish(writer);
     for (struct list *link; (link = list_shift(batches)) != NULL;) {
         writer->lost += written ? 0 : (int64_t)batch_of(link)->count;
         job_send_home(job_of(link));
@@ -67,6 +83,7 @@ static void *run_writer(void *context)
 bool writer_start(struct writer *writer, struct error *error)
 {
     writer->recovery = recovery_begin(&writer->chain, error);
+    writer->written_seq = writer->chain.seq;
     return writer->recovery != NULL &&
            service_start(&writer->service, "audit-writer", run_writer, writer, error);
 }

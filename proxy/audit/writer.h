@@ -5,6 +5,7 @@
 
 #include "proxy/audit/chain.h"
 #include "proxy/audit/job.h"
+#include "proxy/audit/log.h"
 #include "proxy/audit/recovery.h"
 
 /* The records of one turn of a loop. */
@@ -20,6 +21,9 @@ struct writer {
     struct chain chain;
     struct recovery *recovery;
     int64_t lost; /* how many records were given up at the stop */
+    _Atomic int64_t written_seq;
+    pthread_mutex_t ear_lock;
+    struct alert_ear *ear; /* under that lock; may be NULL */
 };
 
 void writer_init(struct writer *writer, struct disk *disk, const struct keys *keys);

@@ -62,6 +62,14 @@ struct parent_proxy {
     struct span credentials; /* the value of Proxy-Authorization; may be empty */
 };
 
+struct webhook_config {
+    struct url url;          /* SCHEME_NONE if there is no webhook */
+    struct span credentials; /* the value of Authorization; may be empty */
+};
+
+/* As much of its URL as may be shown. */
+void webhook_append_name(struct buf *out, const struct webhook_config *webhook);
+
 /* A bridge's port, and the only source addresses that it may use. */
 struct sandbox_port {
     const char *name;
@@ -111,6 +119,7 @@ struct config {
         size_t direct_count;
     } upstream;
     struct audit_options audit;
+    struct webhook_config webhook;
     struct {
         int64_t connections;
         struct http_limits http;

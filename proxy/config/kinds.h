@@ -98,6 +98,13 @@ MUST_USE bool read_target(struct reader *reader, const struct node *node, struct
 extern const struct kind parent_kind;       /* struct parent_proxy */
 extern const struct kind host_pattern_kind; /* const char *, as in a rule */
 
+/* The value of an Authorization field, from what stands before the @ in a URL. */
+struct span basic_credentials(struct span user_info, struct arena *arena);
+
+/* alerts.c */
+
+extern const struct key alerts_keys[]; /* of a struct config */
+
 /* rules.c */
 
 #define RULES_MAX 1000000

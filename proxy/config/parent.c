@@ -3,7 +3,7 @@
 #include "lib/jw.h"
 #include "proxy/config/kinds.h"
 
-static struct span basic_credentials(struct span user_info, struct arena *arena)
+struct span basic_credentials(struct span user_info, struct arena *arena)
 {
     struct buf pair = {0}, value = {0};
     percent_decode(&pair, user_info);

@@ -17,7 +17,7 @@ static const struct key listen_keys[] = {
     {DOOR("socks", DOOR_SOCKS)},
     {DOOR("transparent", DOOR_TRANSPARENT)},
     {DOOR("dns", DOOR_DNS)},
-    {LACKING("metrics")},
+    {DOOR("metrics", DOOR_METRICS)},
     {LACKING("admin")},
     {0},
 };
@@ -245,7 +245,7 @@ const struct key settings_keys[] = {
      .is_reloaded = true},
     {KEY("sandbox", sandbox_kind, struct config, sandbox), .is_optional = true},
     {LACKING("cluster")},
-    {LACKING("alerts")},
+    {SECTION("alerts", alerts_keys), .is_reloaded = true},
     {LACKING("secrets")},
     {0},
 };

@@ -6,6 +6,7 @@
 
 #include "lib/dns.h"
 #include "proxy/egress/egress.h"
+#include "proxy/gate/tally.h"
 #include "proxy/session/directory.h"
 
 /* What a sandbox may fetch in order to trust postern. */
@@ -13,7 +14,7 @@ struct public_files {
     struct buf ca, bundle;
 };
 
-/* Set the first seven members and call gate_init(); they outlive the gate. */
+/* Set the members above the gap and call gate_init(); they outlive the gate. */
 struct gate {
     struct loop *loop;
     const struct config *config;
@@ -22,6 +23,7 @@ struct gate {
     struct audit_port *audit;
     struct egress *egress;
     const struct public_files *files;
+    struct tally *tally;
 
     struct list exchanges;
     struct list reports; /* of suppressed refusals, not yet recorded */

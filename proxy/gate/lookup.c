@@ -64,6 +64,8 @@ enum reason gate_judge_lookup(struct gate *gate, struct endpoint client,
     struct session *session = directory_at_source(gate->directory, client.ip);
     struct source *source = census_find_source(gate->census, client.ip);
     enum reason reason = judge(gate, session, query);
+    tally_add(reason == REASON_NONE ? &gate->tally->lookups_allowed : &gate->tally->lookups_denied,
+              1);
     bool is_excess = reason == REASON_NONE
                          ? meter_add(&session->lookups, clock_now()) > LOOKUPS_RECORDED_EACH_SECOND
                          : count_refusal(session, source) > 0;

@@ -48,6 +48,7 @@ void record_allowed(struct exchange *x)
     record.opens = x->is_open = !x->is_connect || exchange_mode(x) != MODE_INSPECT;
     record.asks = x->question != NULL || (x->verdict.asks && !x->is_open);
     x->session->requests += x->is_open;
+    tally_allowed(x->gate->tally, &record);
     trail_record_request(x->trail, &record);
 }
 
@@ -106,6 +107,8 @@ int64_t record_denied(struct exchange *x)
         note_refusal(x);
     int64_t excess =
         was_counted ? tunnel->denial_excess : count_refusal(x->session, x->caller->seat.source);
+    if (!was_counted)
+        tally_denied(x->gate->tally, x->ending.reason);
     tunnel->has_counted_denial = is_refused_inside(x);
     tunnel->denial_excess = excess;
     if (excess == 0 && log_has_room_for(x->gate, x->session))
@@ -140,5 +143,6 @@ void record_end(struct exchange *x)
         .detail = x->ending.detail,
         .tools = inspection_tools(x->inspection),
     };
+    tally_ended(x->gate->tally, &record);
     trail_finish(x->trail, &record);
 }

@@ -145,7 +145,7 @@ static void on_worker_stopped(struct task *task)
 
 static bool add_worker(struct crew *crew, const struct worker_setup *setup, struct error *error)
 {
-    struct worker *worker = worker_new(setup, error);
+    struct worker *worker = worker_new(setup, crew->count, error);
     if (worker == NULL)
         return false;
     struct hand *hand = &crew->hands[crew->count++];

@@ -27,6 +27,7 @@
 #define MOST_IDLE_FOR_A_WORKER 4096
 
 struct server {
+    struct tally tallies[WORKERS_MAX];
     const struct config *config;
     const struct server_guest *guest;
     int signals, state_lock;
@@ -45,6 +46,7 @@ struct server {
     struct packets *packets;
     struct registry registry;
     struct admin admin;
+    struct webhook *webhook;
     char proxy_address[sizeof(struct ip_text)];
     bool has_registry, has_served;
 };
@@ -114,6 +116,7 @@ static bool count_descriptors(struct server *s, struct error *error)
     const struct config *config = s->config;
     int64_t descriptors = process_raise_descriptor_limit();
     int64_t reserved = RESERVED_DESCRIPTORS + RESERVED_FOR_EACH_WORKER * (int64_t)s->worker_count;
+    reserved += s->guest == NULL ? admin_descriptors_on_tcp(config) : 0;
     int64_t sockets = descriptors - reserved;
     if (sockets < FEWEST_SOCKETS)
         return fail(error,
@@ -162,6 +165,13 @@ static bool open_registry(struct server *s, struct error *error)
     return is_open;
 }
 
+static bool open_webhook(struct server *s, struct error *error)
+{
+    s->setup.egress.config = s->config;
+    s->webhook = webhook_open(s->setup.log, &s->registry, &s->setup.egress, error);
+    return s->webhook != NULL;
+}
+
 static struct config *load_again(struct admin *admin, struct error *error)
 {
     return helper_load_config(CONTAINER_OF(admin, struct server, admin)->helper, error);
@@ -173,13 +183,28 @@ static bool open_admin(struct server *s, struct error *error)
         return true;
     struct endpoint address = environment_reachable(s->doors.of[DOOR_PROXY].items[0]);
     memcpy(s->proxy_address, endpoint_text(address).text, sizeof s->proxy_address);
-    s->admin = (struct admin){&s->registry, s->config, s->proxy_address, .load = load_again};
-    return admin_open(&s->admin, s->state_lock, error);
+    s->admin = (struct admin){
+        .registry = &s->registry,
+        .boot = s->config,
+        .proxy_address = s->proxy_address,
+        .load = load_again,
+        .tallies = s->tallies,
+        .worker_count = s->worker_count,
+        .census = s->setup.egress.census,
+        .log = s->setup.log,
+        .webhook = s->webhook,
+    };
+    if (!admin_open(&s->admin, s->state_lock, error))
+        return false;
+    for (size_t i = 0; i < s->doors.socket_count; i++)
+        if (!door_is_for_sandboxes(s->doors.sockets[i].door))
+            admin_listen(&s->admin, doors_take(&s->doors, i));
+    return true;
 }
 
 static bool start_workers(struct server *s, struct error *error)
 {
-    s->setup.egress.config = s->config;
+    s->setup.tallies = s->tallies;
     s->setup.directory = &s->registry.directory;
     s->crew = crew_start(&s->setup, s->worker_count, s->loop, error);
     return s->crew != NULL;
@@ -263,6 +288,7 @@ static bool close_state(struct server *s, struct error *error)
     if (s->setup.log == NULL)
         return true;
     admin_close(&s->admin);
+    webhook_close(s->webhook);
     bool is_saved = !s->has_registry || registry_close(&s->registry, s->has_served);
     if (s->has_served) {
         audit_event_begin(s->audit, "stop");
@@ -307,8 +333,8 @@ enum server_result server_run(const struct config *config, const struct server_o
     /* The CA comes before the ports: scripts take an open port to mean that they can read it. */
     if (prepare_process(&s, error) && load_tls(&s, error) && bind_listeners(&s, error) &&
         load_hosts(&s, error) && count_descriptors(&s, error) && confine(&s, error) &&
-        open_log(&s, error) && open_registry(&s, error) && open_admin(&s, error) &&
-        start_workers(&s, error)) {
+        open_log(&s, error) && open_registry(&s, error) && open_webhook(&s, error) &&
+        open_admin(&s, error) && start_workers(&s, error)) {
         serve(&s);
         result = close_state(&s, error) ? SERVER_STOPPED : SERVER_FAILED;
     } else {

@@ -36,7 +36,7 @@ static void on_out_of_patience(struct timer *timer)
     gate_cut_all(&CONTAINER_OF(timer, struct worker, deadline)->gate);
 }
 
-struct worker *worker_new(const struct worker_setup *setup, struct error *error)
+struct worker *worker_new(const struct worker_setup *setup, size_t index, struct error *error)
 {
     struct loop *loop = loop_new(error);
     struct egress *egress = loop != NULL ? egress_new(loop, &setup->egress, error) : NULL;
@@ -54,6 +54,7 @@ struct worker *worker_new(const struct worker_setup *setup, struct error *error)
         .audit = audit_port_open(setup->log, loop),
         .egress = egress,
         .files = &setup->files,
+        .tally = &setup->tallies[index],
     };
     gate_init(&worker->gate);
     ingress_init(&worker->ingress, &worker->gate, setup->egress.tls, setup->transparent);

@@ -11,11 +11,12 @@ struct worker_setup {
     struct directory *directory;
     struct public_files files;
     struct audit_log *log;
+    struct tally *tallies; /* one for each worker */
 };
 
 struct worker;
 
-struct worker *worker_new(const struct worker_setup *setup, struct error *error);
+struct worker *worker_new(const struct worker_setup *setup, size_t index, struct error *error);
 struct loop *worker_loop(struct worker *worker);
 /* When the worker has stopped, it posts `stopped` to `control`. */
 MUST_USE bool worker_start(struct worker *worker, struct loop *control, struct task *stopped,

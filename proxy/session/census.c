@@ -247,3 +247,10 @@ void census_return_socket(struct census *census, struct session *session)
     session_release(session);
     census->sockets.taken--;
 }
+
+struct census_reading census_read(const struct census *census)
+{
+    int64_t connections = census->connections.taken, sockets = census->sockets.taken;
+    return (struct census_reading){connections, census->connections.limit,
+                                   MAX(sockets - connections, 0)};
+}

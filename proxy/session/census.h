@@ -37,6 +37,12 @@ struct census_limits {
 struct census *census_new(struct census_limits limits, const struct directory *directory);
 void census_free(struct census *census);
 
+struct census_reading {
+    int64_t connections, connection_limit, origin_connections;
+};
+
+struct census_reading census_read(const struct census *census);
+
 /* Counts a new connection, which leaves in the end whatever the answer. False if it is one too
  * many for postern, or for a source whose other connections have not said who they are. All
  * the addresses of `resident`, which may be NULL, count as one source. */

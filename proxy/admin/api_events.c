@@ -1,0 +1,204 @@
+/* /v1/events: the log as server-sent events. Old records and new ones alike come from its files, a
+ * helping at a time as the reader takes them, so nothing is queued for a reader that falls behind.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "proxy/admin/call.h"
+#include "proxy/audit/feed.h"
+
+#define SUBSCRIBERS_MAX 16
+#define FILTER_WORDS_MAX 32
+/* Looking, instead of being told, leaves the log's writer with nothing to do for readers. */
+#define LOOK_INTERVAL (20 * MILLISECOND)
+#define HEARTBEAT_INTERVAL (15 * SECOND)
+#define LONGEST_STANDSTILL (10 * SECOND)
+
+/* The values that a field of a record may have. With none, it may have any. */
+struct filter {
+    const char *field;
+    struct span words[FILTER_WORDS_MAX];
+    size_t count;
+};
+
+/* It outlives its call while the feed has its bookmark. */
+struct subscriber {
+    struct admin *admin;
+    struct api_call *call; /* NULL once it has ended */
+    struct timer look;
+    bool is_reading;
+    size_t backlog; /* when last seen */
+    usec moved_at;
+
+    /* The feed's while it is reading: */
+    struct bookmark bookmark;
+    struct arena *arena;
+    struct filter filters[2];
+    struct buf events;
+};
+
+static void subscriber_free(struct subscriber *s)
+{
+    s->admin->subscriber_count--;
+    bookmark_free(&s->bookmark);
+    arena_free(s->arena);
+    buf_free(&s->events);
+    free(s);
+}
+
+static bool passes(const struct filter *filter, struct span line)
+{
+    struct span word = filter->count > 0 ? record_word(line, filter->field) : SPAN("");
+    for (size_t i = 0; i < filter->count; i++)
+        if (span_equal(word, filter->words[i]))
+            return true;
+    return filter->count == 0;
+}
+
+static void on_record(struct bookmark *bookmark, int64_t seq, struct span line)
+{
+    struct subscriber *s = CONTAINER_OF(bookmark, struct subscriber, bookmark);
+    if (!passes(&s->filters[0], line) || !passes(&s->filters[1], line))
+        return;
+    buf_printf(&s->events, "id: %" PRId64 "\ndata: ", seq);
+    buf_append(&s->events, line);
+    buf_append(&s->events, SPAN("\n\n"));
+}
+
+static void send_text(struct subscriber *s, struct span text)
+{
+    if (text.len == 0)
+        return;
+    channel_send_body(s->call->channel, text);
+    s->backlog = channel_backlog(s->call->channel);
+    s->moved_at = clock_now();
+}
+
+static void end_stream(struct subscriber *s)
+{
+    timer_stop(&s->look);
+    api_cut_stream(s->call);
+    s->call = NULL;
+    if (!s->is_reading)
+        subscriber_free(s);
+}
+
+static void proceed(void *context)
+{
+    struct subscriber *s = context;
+    size_t backlog = channel_backlog(s->call->channel);
+    if (backlog < s->backlog)
+        s->moved_at = clock_now();
+    s->backlog = backlog;
+    usec stillness = clock_now() - s->moved_at;
+    if (s->call->is_lost || s->call->has_hung_up ||
+        (backlog > 0 && stillness > LONGEST_STANDSTILL)) {
+        end_stream(s);
+        return;
+    }
+    timer_start(&s->look, LOOK_INTERVAL);
+    int64_t written = audit_written_seq(s->admin->log);
+    if (backlog == 0 && !s->is_reading && s->bookmark.next <= written) {
+        s->is_reading = true;
+        feed_read(s->admin->feed, &s->bookmark, written);
+    }
+    if (backlog == 0 && stillness > HEARTBEAT_INTERVAL)
+        send_text(s, SPAN(":\n\n"));
+}
+
+static void on_look(struct timer *timer)
+{
+    proceed(CONTAINER_OF(timer, struct subscriber, look));
+}
+
+static void on_read(struct bookmark *bookmark)
+{
+    struct subscriber *s = CONTAINER_OF(bookmark, struct subscriber, bookmark);
+    s->is_reading = false;
+    if (s->call == NULL) {
+        subscriber_free(s);
+        return;
+    }
+    send_text(s, buf_peek(&s->events));
+    buf_free(&s->events);
+    if (bookmark->has_failed) {
+        say("an event stream is cut: %s", bookmark->error.text);
+        end_stream(s);
+    } else {
+        proceed(s);
+    }
+}
+
+/* The header wins, since a client that reconnects by itself repeats its first URL. */
+static bool read_start(struct api_call *call, int64_t *next)
+{
+    int64_t written = audit_written_seq(call->admin->log), after = written;
+    const struct http_field *header =
+        http_fields_find(&call->request->fields, SPAN("Last-Event-ID"));
+    const char *name = header != NULL ? "Last-Event-ID" : "after";
+    struct span query = call->query, text = header != NULL ? header->value : SPAN("");
+    if ((header != NULL || api_next_parameter(call, &query, name, &text)) &&
+        !span_to_number(text, written, &after))
+        return api_refuse(call, 400, "bad_request",
+                          "%s must be 0 or the seq of a record; this log's latest is %" PRId64,
+                          name, written);
+    *next = after + 1;
+    return true;
+}
+
+static bool read_filter(struct api_call *call, struct arena *arena, struct filter *filter)
+{
+    for (struct span query = call->query, word;
+         api_next_parameter(call, &query, filter->field, &word);) {
+        if (filter->count == FILTER_WORDS_MAX || word.len == 0)
+            return api_refuse(call, 400, "bad_request", "%s takes a name, and at most %d times",
+                              filter->field, FILTER_WORDS_MAX);
+        filter->words[filter->count++] = arena_copy(arena, word);
+    }
+    return true;
+}
+
+/* A misspelt `after` would otherwise lose records without a word. */
+static bool knows_parameters(struct api_call *call)
+{
+    for (struct span query = call->query; query.len > 0;) {
+        struct span pair = span_cut(&query, '&'), name = span_cut(&pair, '=');
+        if (!span_equal(name, SPAN("after")) && !span_equal(name, SPAN("event")) &&
+            !span_equal(name, SPAN("session")))
+            return api_refuse(call, 400, "bad_request",
+                              "unknown parameter \"%.*s\"; this call takes: after event session",
+                              SPAN_ARG(span_take(name, 100)));
+    }
+    return true;
+}
+
+void api_events(struct api_call *call)
+{
+    if (call->admin->subscriber_count >= SUBSCRIBERS_MAX) {
+        api_refuse(call, 429, "too_many_connections", "the events have %d readers already",
+                   SUBSCRIBERS_MAX);
+        return;
+    }
+    struct subscriber *s = mem_alloc(sizeof *s);
+    *s = (struct subscriber){
+        .admin = call->admin,
+        .call = call,
+        .bookmark = {.read = on_record, .done = on_read},
+        .arena = arena_new(),
+        .filters = {{.field = "event"}, {.field = "session"}},
+    };
+    call->admin->subscriber_count++;
+    if (!knows_parameters(call) || !read_start(call, &s->bookmark.next) ||
+        !read_filter(call, s->arena, &s->filters[0]) ||
+        !read_filter(call, s->arena, &s->filters[1])) {
+        subscriber_free(s);
+        return;
+    }
+    timer_init(&s->look, call->registry->loop, on_look);
+    api_begin_stream(call, "text/event-stream", proceed, s);
+    /* So that a reader which is cut before its first event still knows where to resume. */
+    char place[32];
+    snprintf(place, sizeof place, "id: %" PRId64 "\n\n", s->bookmark.next - 1);
+    send_text(s, span_of(place));
+}

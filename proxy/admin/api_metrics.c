@@ -1,0 +1,167 @@
+/* /metrics, in Prometheus's text format. Every label's value is a constant of postern's own, so the
+ * set of series is fixed and tells nothing of any one session. */
+#include <inttypes.h>
+
+#include "proxy/admin/call.h"
+
+/* Walking the sessions for scrapers takes at most one part in this many of the thread's time. */
+#define HEADCOUNT_SHARE 100
+
+struct page {
+    struct buf text;
+    struct admin *admin;
+    const struct tally *tally; /* the first worker's, whose counters stand for everyone's */
+    const char *family;
+};
+
+static int64_t total(const struct page *page, const counter *first)
+{
+    ptrdiff_t offset = (const char *)first - (const char *)page->tally;
+    int64_t sum = 0;
+    for (size_t i = 0; i < page->admin->worker_count; i++)
+        sum += *(const counter *)(const void *)((const char *)&page->tally[i] + offset);
+    return sum;
+}
+
+static void family(struct page *page, const char *name, const char *type, const char *help)
+{
+    page->family = name;
+    buf_printf(&page->text, "# HELP postern_%s %s\n# TYPE postern_%s %s\n", name, help, name, type);
+}
+
+static void sample(struct page *page, const char *label, const char *value, int64_t number)
+{
+    buf_printf(&page->text, "postern_%s{%s=\"%s\"} %" PRId64 "\n", page->family, label, value,
+               number);
+}
+
+static void gauge(struct page *page, const char *name, int64_t number, const char *help)
+{
+    family(page, name, "gauge", help);
+    buf_printf(&page->text, "postern_%s %" PRId64 "\n", name, number);
+}
+
+static void by_reason(struct page *page, const counter counts[REASON_COUNT])
+{
+    for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
+        sample(page, "reason", reason_info(reason)->name, total(page, &counts[reason]));
+}
+
+static void write_requests(struct page *page)
+{
+    const struct tally *tally = page->tally;
+    family(page, "requests_total", "counter", "Requests judged, CONNECTs among them.");
+    sample(page, "decision", "allow", total(page, &tally->allowed));
+    sample(page, "decision", "deny", total(page, &tally->denied));
+    sample(page, "decision", "ask", total(page, &tally->asked));
+    family(page, "refusals_total", "counter", "Requests denied.");
+    by_reason(page, tally->refusals);
+    family(page, "dns_lookups_total", "counter", "Lookups on listen.dns.");
+    sample(page, "decision", "allow", total(page, &tally->lookups_allowed));
+    sample(page, "decision", "deny", total(page, &tally->lookups_denied));
+}
+
+static void write_responses(struct page *page)
+{
+    const struct tally *tally = page->tally;
+    int64_t ended = 0;
+    family(page, "responses_total", "counter", "Exchanges and unread tunnels that have ended.");
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        int64_t count = total(page, &tally->outcomes[outcome]);
+        sample(page, "outcome", outcome_name(outcome), count);
+        ended += count;
+    }
+    gauge(page, "exchanges", total(page, &tally->opened) - ended,
+          "Exchanges and unread tunnels under way.");
+    family(page, "failures_total", "counter",
+           "Exchanges that were allowed and ended for a reason.");
+    by_reason(page, tally->failures);
+    family(page, "bytes_total", "counter", "Bytes of ended exchanges; sent is toward origins.");
+    sample(page, "direction", "sent", total(page, &tally->sent));
+    sample(page, "direction", "received", total(page, &tally->received));
+}
+
+static void write_latencies(struct page *page)
+{
+    struct buf *out = &page->text;
+    int64_t count = 0;
+    family(page, "first_byte_seconds", "histogram", "From a request's head to its response's.");
+    for (size_t i = 0; i <= LATENCY_BOUND_COUNT; i++) {
+        count += total(page, &page->tally->latencies[i]);
+        buf_printf(out, "postern_%s_bucket{le=\"", page->family);
+        if (i < LATENCY_BOUND_COUNT)
+            buf_printf(out, "%g", (double)latency_bounds[i] / SECOND);
+        else
+            buf_append(out, SPAN("+Inf"));
+        buf_printf(out, "\"} %" PRId64 "\n", count);
+    }
+    buf_printf(out, "postern_%s_sum %.6f\npostern_%s_count %" PRId64 "\n", page->family,
+               (double)total(page, &page->tally->latency_sum) / SECOND, page->family, count);
+}
+
+static void take_headcount(struct admin *admin)
+{
+    struct buf unused = {0};
+    usec began = clock_now();
+    count_sessions(admin->registry, admin->headcount.sessions);
+    admin->headcount.approvals = describe_approvals(admin->registry, &unused);
+    admin->headcount.fresh_until = began + (clock_now() - began) * HEADCOUNT_SHARE;
+    buf_free(&unused);
+}
+
+static void write_population(struct page *page)
+{
+    const struct headcount *headcount = &page->admin->headcount;
+    struct census_reading census = census_read(page->admin->census);
+    family(page, "sessions", "gauge", "Sessions, with ended ones that are still remembered.");
+    for (size_t i = 0; i < SESSION_STATE_COUNT; i++)
+        sample(page, "state", session_states[i], headcount->sessions[i]);
+    gauge(page, "approvals", headcount->approvals, "Questions that wait for an operator.");
+    gauge(page, "connections", census.connections, "Connections from sandboxes.");
+    gauge(page, "connection_limit", census.connection_limit, "The most that there may be.");
+    gauge(page, "origin_connections", census.origin_connections, "Connections to origins.");
+}
+
+static void write_outlets(struct page *page)
+{
+    const struct admin *admin = page->admin;
+    const struct webhook_counts *counts = webhook_counts(admin->webhook);
+    gauge(page, "audit_seq", audit_written_seq(admin->log), "The seq of the log's latest record.");
+    gauge(page, "event_readers", (int64_t)admin->subscriber_count, "Readers of /v1/events.");
+    family(page, "alerts_total", "counter", "Alerts recorded.");
+    buf_printf(&page->text, "postern_%s %" PRId64 "\n", page->family, counts->heard);
+    gauge(page, "webhook_queue", counts->queued, "Alerts on their way to the webhook.");
+    family(page, "webhook_alerts_total", "counter", "Alerts that are done with.");
+    sample(page, "result", "delivered", counts->delivered);
+    sample(page, "result", "failed", counts->failed);
+    sample(page, "result", "dropped", counts->dropped);
+}
+
+static void write_condition(struct page *page)
+{
+    const struct registry *registry = page->admin->registry;
+    gauge(page, "suspended", registry->directory.oversight.all_are_suspended,
+          "1 while the whole proxy is suspended.");
+    gauge(page, "audit_available", audit_is_available(registry->audit),
+          "1 while the audit log can be written.");
+    gauge(page, "state_available", journal_is_available(registry->journal),
+          "1 while changes to sessions can be saved.");
+    gauge(page, "start_time_seconds", page->admin->started / SECOND, "When postern started.");
+    family(page, "build_info", "gauge", "Always 1.");
+    sample(page, "version", POSTERN_VERSION, 1);
+}
+
+void api_metrics(struct api_call *call)
+{
+    struct page page = {.admin = call->admin, .tally = call->admin->tallies};
+    if (api_peer_is_trusted(call->peer) || clock_now() >= call->admin->headcount.fresh_until)
+        take_headcount(call->admin);
+    write_requests(&page);
+    write_responses(&page);
+    write_latencies(&page);
+    write_population(&page);
+    write_outlets(&page);
+    write_condition(&page);
+    api_reply_with(call, 200, "text/plain; version=0.0.4; charset=utf-8", buf_peek(&page.text));
+    buf_free(&page.text);
+}

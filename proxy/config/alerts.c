@@ -1,0 +1,61 @@
+/* alerts.webhook. Its path, query and user may each be a secret, so nothing here shows them. */
+#include "lib/jw.h"
+#include "proxy/config/kinds.h"
+
+/* The URL without its user, which goes to `credentials`. */
+static struct span without_user(struct span text, struct arena *arena, struct span *credentials)
+{
+    size_t start =
+        span_starts_nocase(text, SPAN("https://")) ? strlen("https://") : strlen("http://");
+    struct span rest = span_skip(text, start);
+    struct span authority = span_cut(&rest, '/');
+    authority = span_cut(&authority, '?');
+    const char *at = authority.len > 0 ? memrchr(authority.ptr, '@', authority.len) : NULL;
+    if (at == NULL)
+        return arena_copy(arena, text);
+    *credentials = basic_credentials(span_take(authority, (size_t)(at - authority.ptr)), arena);
+    return arena_extend(arena, arena_copy(arena, span_take(text, start)),
+                        span_skip(text, (size_t)(at + 1 - text.ptr)));
+}
+
+static READER(webhook)
+{
+    struct webhook_config *webhook = value;
+    if (!expect_text(reader, node))
+        return false;
+    if (span_contains(node->text, SPAN(HIDDEN)))
+        return refuse(
+            reader, node->line,
+            "webhook holds the stand-in that `postern check` prints; write the URL itself");
+    struct span text = without_user(node->text, reader->arena, &webhook->credentials);
+    const char *problem = text.len > TEXT_MAX ? "it is too long" : url_parse(text, &webhook->url);
+    if (problem != NULL)
+        return refuse(reader, node->line, "webhook: %s; write https://HOST/PATH", problem);
+    const struct host *host = &webhook->url.host;
+    bool is_local = host->is_ip ? ip_is_loopback(host->ip) : strcmp(host->name, "localhost") == 0;
+    if (webhook->url.scheme == SCHEME_HTTP && !is_local)
+        warn_at(reader, node->line, "alerts, and the webhook's URL, travel in clear; use https");
+    return true;
+}
+
+void webhook_append_name(struct buf *out, const struct webhook_config *webhook)
+{
+    buf_append(out, webhook->url.scheme == SCHEME_HTTPS ? SPAN("https://") : SPAN("http://"));
+    url_append_authority(out, &webhook->url);
+    buf_append(out, SPAN("/" HIDDEN));
+}
+
+static WRITER(webhook)
+{
+    struct buf name = {0};
+    webhook_append_name(&name, value);
+    jw_text(out, NULL, buf_peek(&name));
+    buf_free(&name);
+}
+
+static const struct kind webhook_kind = KIND(struct webhook_config, webhook);
+
+const struct key alerts_keys[] = {
+    {KEY("webhook", webhook_kind, struct config, webhook), .is_optional = true},
+    {0},
+};
