@@ -6,4 +6,5 @@ sites:
     allow: {methods: [GET, HEAD], paths: /crates/**}
   - hosts: crates.io
     credentials: true
+    credential_as: {format: "{}"}
     allow: {methods: [GET, HEAD], paths: /api/v1/crates/**}

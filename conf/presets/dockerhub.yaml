@@ -1,4 +1,6 @@
 summary: Pull images from Docker Hub
+# That asks for a token that lasts as long as the credential behind it.
+except: {query: {offline_token: "*"}}
 sites:
   - hosts: registry-1.docker.io
     allow: {methods: [GET, HEAD], paths: /v2/**}

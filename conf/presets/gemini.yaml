@@ -8,6 +8,7 @@ sites:
         never: "*"
       - {name: mcp, at: /tools/mcpServers, never: "*"}
       - {name: urls, at: /**/fileData/fileUri, only: "https://generativelanguage.googleapis.com/*"}
+    credential_as: {header: x-goog-api-key}
     allow:
       - methods: POST
         paths:

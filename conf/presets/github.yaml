@@ -4,6 +4,7 @@ except: {query: {service: git-receive-pack}}
 sites:
   - hosts: github.com
     credentials: true
+    credential_as: {basic: x-access-token}
     allow:
       - methods: [GET, HEAD]
       - {methods: POST, paths: /*/*/git-upload-pack}

@@ -2,6 +2,7 @@ summary: Install Python packages from PyPI
 sites:
   - hosts: pypi.org
     credentials: true
+    credential_as: {basic: __token__}
     allow: {methods: [GET, HEAD], paths: [/simple/**, /pypi/**]}
   - hosts: files.pythonhosted.org
     allow: {methods: [GET, HEAD], paths: /packages/**}

@@ -42,8 +42,11 @@ void describe_member(const struct member *member, struct buf *out)
 static struct charter *read_document(struct api_call *call, json_t *document, char **json)
 {
     struct error error;
-    *json = mem_must(json_dumps(document, JSON_COMPACT));
+    *json =
+        api_declare_secrets(call, document) ? mem_must(json_dumps(document, JSON_COMPACT)) : NULL;
     json_decref(document);
+    if (*json == NULL)
+        return NULL;
     struct charter *charter = charter_read(call->registry->config, span_of(*json), &error);
     if (charter == NULL) {
         api_refuse(call, 400, "bad_request", "%s", error.text);
@@ -84,6 +87,9 @@ static void describe_sandbox(struct api_call *call, const struct member *member,
             ? config->advertise.ca_path
             : arena_printf(arena, "%s/" CA_BUNDLE_FILE, call->admin->boot->state_dir);
     struct environment environment = environment_of(url, bundle, arena);
+    environment = environment_with_placeholders(environment, config->secrets, arena);
+    environment =
+        environment_with_placeholders(environment, member_terms(member)->charter->secrets, arena);
     jw_string(&call->answer, "token", token);
     jw_string(&call->answer, "proxy_url", url);
     jw_object(&call->answer, "env");
@@ -114,6 +120,7 @@ void api_create_session(struct api_call *call)
     if (charter == NULL)
         return;
     if (has_room(call, charter) && api_disk_is_available(call)) {
+        api_fill_secrets(call, charter);
         const char *token = make_token(call->request->arena);
         struct token_hash hash = token_hash_of(span_of(token));
         struct member *member = registry_create(call->registry, charter, json, &hash, ttl);
@@ -222,16 +229,20 @@ void api_list_sessions(struct api_call *call)
     api_reply(call, 200);
 }
 
-static bool change_policy(struct api_call *call, struct member *member, json_t *policy)
+/* With no `policy`, only its secrets change. */
+static bool change_charter(struct api_call *call, struct member *member, json_t *policy)
 {
     json_t *document = mem_must(json_loads(member->charter_json, 0, NULL));
     char *json = NULL;
-    json_object_set(document, "policy", policy);
+    if (policy != NULL)
+        json_object_set(document, "policy", policy);
     struct charter *charter = read_document(call, document, &json);
     if (charter == NULL)
         return false;
     free(member->charter_json);
     member->charter_json = json;
+    charter_inherit_secrets(charter, member_terms(member)->charter);
+    api_fill_secrets(call, charter);
     member_amend(member, charter, member_terms(member)->grants, member_terms(member)->grant_count);
     charter_release(charter);
     session_record(member->session, call->registry->audit, "change");
@@ -242,17 +253,18 @@ void api_patch_session(struct api_call *call)
 {
     struct member *member = api_member(call, true);
     json_t *policy = json_object_get(call->body, "policy");
+    bool amends = policy != NULL || json_object_get(call->body, "secrets") != NULL;
     usec ttl = 0;
     if (member == NULL || !api_lifetime(call, "ttl", &ttl) || !api_disk_is_available(call))
         return;
-    if (member->charter_json == NULL && (policy != NULL || ttl != 0)) {
+    if (member->charter_json == NULL && (amends || ttl != 0)) {
         api_refuse(call, 409, "conflict",
-                   "the session %s is configured, so its policy and ttl are "
+                   "the session %s is configured, so its policy, ttl and secrets are "
                    "the file's; change that and reload",
                    member->session->name);
         return;
     }
-    if (policy != NULL && !change_policy(call, member, policy))
+    if (amends && !change_charter(call, member, policy))
         return;
     if (ttl != 0)
         member->expires = MIN(clock_wall() + ttl, UNLIMITED);

@@ -106,6 +106,12 @@ void api_patch_session(struct api_call *call);
 void api_reset_session(struct api_call *call);
 void describe_member(const struct member *member, struct buf *out);
 
+/* api_secrets.c */
+/* Adds the call's `secrets`, without their values, to a charter's document; or refuses the call. */
+MUST_USE bool api_declare_secrets(struct api_call *call, json_t *document);
+/* Gives their values to the charter that was read from that document. */
+void api_fill_secrets(const struct api_call *call, const struct charter *charter);
+
 /* api_switch.c */
 void api_suspend_session(struct api_call *call);
 void api_resume_session(struct api_call *call);

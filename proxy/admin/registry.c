@@ -123,6 +123,7 @@ static void renew(struct member *member)
         return;
     }
     struct terms *terms = terms_hold(member_terms(member));
+    charter_inherit_secrets(charter, terms->charter);
     member_amend(member, charter, terms->grants, terms->grant_count);
     if (!span_equal(terms->policy->description, charter->session.policy->description) &&
         member->ended == 0)

@@ -4,10 +4,10 @@
 #define WHO "by reason " /* every change may say who makes it, and why */
 
 const struct route api_routes[] = {
-    {"POST", "/v1/sessions", "name policy ttl sources labels " WHO, api_create_session},
+    {"POST", "/v1/sessions", "name policy ttl sources labels secrets " WHO, api_create_session},
     {"GET", "/v1/sessions", "", api_list_sessions},
     {"GET", SESSION, "", api_show_session},
-    {"PATCH", SESSION, "ttl policy " WHO, api_patch_session},
+    {"PATCH", SESSION, "ttl policy secrets " WHO, api_patch_session},
     {"DELETE", SESSION, WHO, api_revoke_session},
     {"POST", SESSION "/suspend", WHO, api_suspend_session},
     {"POST", SESSION "/resume", WHO, api_resume_session},

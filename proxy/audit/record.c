@@ -103,6 +103,7 @@ void record_request(struct buf *out, struct redactor *redactor,
         jw_bool(out, "enforced", false);
     optional_string(out, "mode", request->mode);
     put_reason(out, request->reason, request->detail);
+    optional_string(out, "credential", request->credential);
     optional_string(out, "rule", request->rule);
     put_tools(out, request->tools);
     optional_number(out, "status", request->status);

@@ -112,9 +112,14 @@ static inline bool is_among(struct audit_names patterns, struct span name)
     return false;
 }
 
+bool redact_knows_as_credential(struct span name)
+{
+    return is_among(NAMES(secret_headers), name);
+}
+
 static bool is_secret_header(const struct audit_redaction *changes, struct span name)
 {
-    if (!is_among(NAMES(secret_headers), name) && !is_among(changes->headers, name))
+    if (!redact_knows_as_credential(name) && !is_among(changes->headers, name))
         return false;
     /* That one holds a session's token, which no setting may put in the log. */
     return !is_among(changes->reveal, name) || span_equal_nocase(name, SPAN("proxy-authorization"));

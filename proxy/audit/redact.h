@@ -26,4 +26,7 @@ struct span redact_reference(struct redactor *redactor, struct span text, const 
 void redact_fields(struct redactor *redactor, struct buf *out, const char *key,
                    const struct http_fields *fields, const char *host);
 
+/* Whether a header of that name is on the built-in list. */
+bool redact_knows_as_credential(struct span name);
+
 #endif

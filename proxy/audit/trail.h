@@ -41,8 +41,9 @@ struct request_record {
     const struct http_fields *added;
     const char *mode; /* of a CONNECT that is accepted; else NULL */
     bool denied;
-    bool asks;            /* it waits for an operator, or its requests will */
-    const char *approval; /* the id of its question; may be NULL */
+    bool asks;              /* it waits for an operator, or its requests will */
+    const char *approval;   /* the id of its question; may be NULL */
+    const char *credential; /* the name of the secret that it is given; may be NULL */
     bool unenforced;
     enum reason reason;
     const char *detail; /* more on the reason, for a person; may be NULL */

@@ -101,7 +101,9 @@ static enum status run(const struct call *call)
     char *bundle_path = proxy_url != NULL ? find_bundle(call, config) : NULL;
     bool ok = bundle_path != NULL && (!cli_has(call, &dotenv_flag) || cli_fits_dotenv(bundle_path));
     if (ok)
-        cli_print_environment(call, environment_of(proxy_url, bundle_path, arena));
+        cli_print_environment(
+            call, environment_with_placeholders(environment_of(proxy_url, bundle_path, arena),
+                                                config->secrets, arena));
     free(bundle_path);
     arena_free(arena);
     config_free(config);

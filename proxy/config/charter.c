@@ -23,6 +23,7 @@ void charter_release(struct charter *charter)
         return;
     if (charter->own_policy != NULL)
         policy_release(charter->own_policy);
+    secrets_release(charter->secrets);
     arena_free(charter->arena);
     config_free(charter->config);
     free(charter);
@@ -50,10 +51,12 @@ static const struct kind own_name_kind = {.read = read_own_name};
 static const struct kind any_policy_kind = {.read = read_any_policy};
 
 static const struct key keys[] = {
-    {KEY("name", own_name_kind, struct session_config, name)},
-    {KEY("policy", any_policy_kind, struct session_config, policy)},
-    {LIST("sources", cidr_kind, struct session_config, sources, source_count, SOURCES_MAX)},
-    {MAP("labels", label_kind, struct session_config, labels, label_count, LABELS_MAX)},
+    {KEY("name", own_name_kind, struct charter, session.name)},
+    {KEY("policy", any_policy_kind, struct charter, session.policy)},
+    {LIST("sources", cidr_kind, struct charter, session.sources, session.source_count,
+          SOURCES_MAX)},
+    {MAP("labels", label_kind, struct charter, session.labels, session.label_count, LABELS_MAX)},
+    {MAP("secrets", own_secret_kind, struct charter, secrets.items, secrets.count, SECRETS_MAX)},
     {0},
 };
 
@@ -62,9 +65,8 @@ static bool read_charter(struct reader *reader, struct span json, struct charter
     struct arena *tree = arena_new();
     struct node root;
     struct flaw flaw;
-    bool ok = node_parse(json, tree, &root, &flaw)
-                  ? read_keys(reader, &root, keys, &charter->session)
-                  : refuse(reader, 0, "%s", flaw.error.text);
+    bool ok = node_parse(json, tree, &root, &flaw) ? read_keys(reader, &root, keys, charter)
+                                                   : refuse(reader, 0, "%s", flaw.error.text);
     arena_free(tree);
     if (ok && charter->session.policy == NULL)
         return refuse(reader, 0, "policy is missing; give the name of one, or a policy itself");
@@ -84,6 +86,32 @@ struct charter *charter_read(const struct config *config, struct span json, stru
         return charter;
     charter_release(charter);
     return NULL;
+}
+
+const struct secret *charter_secret(const struct charter *charter, const char *name)
+{
+    const struct secret *own = secrets_find(charter->secrets, name);
+    return own != NULL ? own : secrets_find(charter->config->secrets, name);
+}
+
+static void inherit(struct secret_cell *cell, struct secret_cell *old)
+{
+    pthread_mutex_lock(&old->lock);
+    struct secret_value *values[] = {secret_value_hold(old->previous),
+                                     secret_value_hold(old->current)};
+    pthread_mutex_unlock(&old->lock);
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        if (values[i] != NULL)
+            secret_cell_put(cell, values[i], UNLIMITED);
+}
+
+void charter_inherit_secrets(struct charter *charter, const struct charter *old)
+{
+    for (size_t i = 0; i < charter->secrets.count; i++) {
+        const struct secret *before = secrets_find(old->secrets, charter->secrets.items[i].name);
+        if (before != NULL)
+            inherit(charter->secrets.items[i].cell, before->cell);
+    }
 }
 
 bool read_lifetime(const char *field, struct span text, usec *time, struct error *error)

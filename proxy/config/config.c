@@ -293,6 +293,7 @@ struct config *config_load(const struct config_source *source, struct error *err
         .arena = arena,
         .without_tokens = source->without_tokens,
         .files = source->files,
+        .wants_secrets = !source->without_tokens || source->is_for_jail,
         .error = error,
         .config = config,
     };
@@ -322,6 +323,8 @@ void config_free(const struct config *held)
         return;
     for (size_t i = 0; i < config->policy_count; i++)
         policy_release(&config->policies[i]);
+    secrets_release(config->secrets);
+    secret_value_release(config->upstream.parent.secret);
     table_free(&config->policies_by_name);
     table_free(&config->sessions_by_name);
     table_free(&config->upstream.hosts);

@@ -4,6 +4,7 @@
 
 #include "lib/error.h"
 #include "lib/table.h"
+#include "proxy/config/secrets.h"
 #include "proxy/policy/policy.h"
 #include "proxy/tls/ca.h"
 
@@ -58,8 +59,9 @@ static inline bool door_is_for_sandboxes(enum door door)
 }
 
 struct parent_proxy {
-    struct url url;          /* SCHEME_NONE if there is no parent */
-    struct span credentials; /* the value of Proxy-Authorization; may be empty */
+    struct url url;              /* SCHEME_NONE if there is no parent */
+    struct span credentials;     /* the value of Proxy-Authorization; may be empty */
+    struct secret_value *secret; /* the same, to mask; NULL if there is nothing to */
 };
 
 struct webhook_config {
@@ -132,6 +134,7 @@ struct config {
         const struct preset *configured; /* those under `presets` */
         size_t configured_count;
     } presets;
+    struct secrets secrets;
     struct policy *policies;
     size_t policy_count;
     struct table policies_by_name;

@@ -64,3 +64,22 @@ struct environment environment_of(const char *proxy_url, const char *bundle_path
     void *items = memcpy(arena_alloc(arena, 1, sizeof variables), variables, sizeof variables);
     return (struct environment){items, COUNT_OF(variables)};
 }
+
+struct environment environment_with_placeholders(struct environment environment,
+                                                 struct secrets secrets, struct arena *arena)
+{
+    struct variable *items = arena_alloc(arena, environment.count + secrets.count, sizeof *items);
+    size_t count = environment.count;
+    memcpy(items, environment.items, count * sizeof *items);
+    for (size_t i = 0; i < secrets.count; i++) {
+        const char *name = secrets.items[i].placeholder;
+        if (name == NULL)
+            continue;
+        size_t place = 0;
+        while (place < count && strcmp(items[place].name, name) != 0)
+            place++;
+        items[place] = (struct variable){name, "added-by-postern"};
+        count = MAX(count, place + 1);
+    }
+    return (struct environment){items, count};
+}

@@ -25,5 +25,8 @@ const char *environment_proxy_url(const char *address, const char *session, cons
 /* It borrows both. `bundle_path` is where the sandbox finds the CA and the system's roots. */
 struct environment environment_of(const char *proxy_url, const char *bundle_path,
                                   struct arena *arena);
+/* Adds a worthless stand-in for each secret that has a `placeholder`. */
+struct environment environment_with_placeholders(struct environment environment,
+                                                 struct secrets secrets, struct arena *arena);
 
 #endif

@@ -34,8 +34,9 @@ bool names_preset(const struct node *node)
 /* add_rule() passes on each of these. */
 static bool is_key_of_use(struct span key)
 {
-    static const char *const names[] = {"preset", "host",    "name",   "ports",   "addresses",
-                                        "rate",   "headers", "bodies", "payload", "waive"};
+    static const char *const names[] = {"preset",    "host",  "name",      "ports",
+                                        "addresses", "rate",  "headers",   "bodies",
+                                        "payload",   "waive", "credential"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (field_name_is(key, span_of(names[i])))
             return true;
@@ -137,7 +138,19 @@ static struct rule *append(struct expansion *x, const struct rule *rule)
     return &x->rules[x->count++];
 }
 
-static bool add_rule(struct expansion *x, const struct place *place, const struct rule *model)
+static const struct credential *credential_at(const struct expansion *x, const struct site *site)
+{
+    const struct credential *named = x->use->credential;
+    if (named == NULL || named->has_own_form || site->credential_form == NULL)
+        return named;
+    struct credential *credential = arena_alloc(x->reader->arena, 1, sizeof *credential);
+    *credential = *site->credential_form;
+    credential->secret = named->secret;
+    return credential;
+}
+
+static bool add_rule(struct expansion *x, const struct place *place, const struct site *site,
+                     const struct rule *model)
 {
     const struct rule *use = x->use;
     if (x->count >= RULES_MAX)
@@ -162,6 +175,7 @@ static bool add_rule(struct expansion *x, const struct place *place, const struc
     rule->rate = use->rate;
     rule->rate_slot = use->rate_slot;
     rule->headers = use->headers;
+    rule->credential = place->takes_credentials ? credential_at(x, site) : NULL;
     if (!place->takes_credentials)
         rule->headers.set = (struct http_fields){0};
     return place->root_count == 0 || move_below_roots(x, place, rule);
@@ -170,7 +184,7 @@ static bool add_rule(struct expansion *x, const struct place *place, const struc
 static bool add_site(struct expansion *x, const struct place *place, const struct site *site)
 {
     for (size_t i = 0; i < site->rule_count; i++)
-        if (!add_rule(x, place, &site->rules[i]))
+        if (!add_rule(x, place, site, &site->rules[i]))
             return false;
     return true;
 }
@@ -249,6 +263,11 @@ static bool expand(struct expansion *x, const struct rule *use)
     x->preset = preset_find(x->reader->config, span_of(use->preset), x->reader->error);
     if (use->host[0] != '\0')
         return add_mirror(x, use);
+    if (use->credential != NULL && !takes_credentials(x->preset))
+        return refuse(x->reader, use->line,
+                      "no host of the preset %s takes a credential; name the "
+                      "mirror that is to get it with host:",
+                      use->preset);
     if (use->headers.set.count > 0 && !takes_credentials(x->preset))
         return refuse(x->reader, use->line,
                       "what is set here may be a credential, and no host of the preset %s takes "

@@ -145,11 +145,18 @@ extern const struct kind sandbox_kind; /* struct sandbox_config */
 MUST_USE bool read_policy_keys(struct reader *reader, const struct node *node,
                                struct policy *policy);
 
+/* secrets.c */
+
+extern const struct kind secret_kind, own_secret_kind;          /* struct secret, under its name */
+extern const struct kind credential_kind, credential_form_kind; /* const struct credential * */
+
 /* tripwires.c */
 
 extern const struct kind tripwire_kind; /* struct tripwire */
 
 /* sessions.c */
+
+bool is_variable_name(struct span text);
 
 #define SOURCES_MAX 1024
 #define LABELS_MAX 64

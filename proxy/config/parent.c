@@ -39,6 +39,8 @@ static READER(parent)
     if (at != NULL) {
         parent->credentials =
             basic_credentials(span_take(text, (size_t)(at - text.ptr)), reader->arena);
+        parent->secret =
+            secret_value_new(span_skip(parent->credentials, strlen("Basic ")), &(struct error){0});
         text = span_skip(text, (size_t)(at - text.ptr) + 1);
     }
     if (span_ends(text, SPAN("/")))

@@ -25,6 +25,7 @@ static const struct key site_keys[] = {
     {LIST("hosts", site_host_kind, struct site, hosts, host_count, ITEMS_MAX), .least = 1},
     {KEY("credentials", bool_kind, struct site, takes_credentials)},
     {KEY("json", json_rules_kind, struct site, json), .is_optional = true},
+    {KEY("credential_as", credential_form_kind, struct site, credential_form), .is_optional = true},
     {LIST("allow", site_rule_kind, struct site, rules, rule_count, ITEMS_MAX), .least = 1},
     {0},
 };

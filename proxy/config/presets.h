@@ -13,6 +13,7 @@ struct site {
     bool takes_credentials;        /* never true of a host that others redirect to */
     const struct json_rules *json; /* for those of its rules that have none; may be NULL */
     struct rule *rules;            /* with no host, and paths that start at the preset's roots */
+    const struct credential *credential_form; /* how its hosts take one; NULL for a bearer token */
     size_t rule_count;
 };
 

@@ -176,7 +176,7 @@ static const struct key keys[] = {
     {KEY("waive", waiver_kind, struct rule, preset)},
     {KEY("mcp", mcp_rules_kind, struct rule, mcp), .is_optional = true},
     {KEY("bodies", bodies_kind, struct rule, bodies), .is_shown = has_bodies},
-    {LACKING("credential")},
+    {KEY("credential", credential_kind, struct rule, credential), .is_optional = true},
     {0},
 };
 
@@ -239,9 +239,9 @@ static const struct node *find_any(const struct node *node, const char *const *n
 static bool check_unread(struct reader *reader, const struct node *node, const struct rule *rule)
 {
     const char *mode = rule_mode_name(rule->mode);
-    const struct node *reading =
-        find_any(node, (const char *const[]){"methods", "paths", "query", "except", "websocket",
-                                             "headers", "payload", "json", "mcp", NULL});
+    const struct node *reading = find_any(
+        node, (const char *const[]){"methods", "paths", "query", "except", "websocket", "headers",
+                                    "payload", "json", "mcp", "credential", NULL});
     if (reading == NULL && rule->bodies != AUDIT_BODIES_NONE)
         reading = find_key(node, "bodies");
     if (reading != NULL)
@@ -335,9 +335,9 @@ static READER(deny_rule)
     if (names_preset(node))
         return refuse(reader, node->line,
                       "a preset is a set of allow rules; under deny, list the hosts");
-    const struct node *idle =
-        find_any(node, (const char *const[]){"except", "websocket", "mode", "addresses", "rate",
-                                             "headers", "payload", "json", "mcp", NULL});
+    const struct node *idle = find_any(
+        node, (const char *const[]){"except", "websocket", "mode", "addresses", "rate", "headers",
+                                    "payload", "json", "mcp", "credential", NULL});
     if (idle != NULL)
         return refuse(reader, idle->key_line,
                       "%.*s applies to what a rule lets through, so it "
@@ -349,9 +349,9 @@ static READER(deny_rule)
 static READER(site_rule)
 {
     static const uint16_t https_port = 443;
-    static const char *const not_here[] = {"name",    "preset", "from_preset", "host",
-                                           "except",  "mode",   "addresses",   "rate",
-                                           "headers", "bodies", "payload",     NULL};
+    static const char *const not_here[] = {
+        "name", "preset",  "from_preset", "host",    "except",     "mode", "addresses",
+        "rate", "headers", "bodies",      "payload", "credential", NULL};
     const struct node *misplaced = find_any(node, not_here);
     if (misplaced != NULL)
         return refuse(reader, misplaced->key_line,

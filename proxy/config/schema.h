@@ -13,11 +13,11 @@
 #define HIDDEN "(hidden)"
 
 struct reader {
-    struct arena *arena; /* holds what is read */
-    const char *origin;  /* the file or flag that messages name; NULL for a call */
-    const char *folder;  /* where relative paths start */
-    bool without_tokens;
+    struct arena *arena;        /* holds what is read */
+    const char *origin;         /* the file or flag that messages name; NULL for a call */
+    const char *folder;         /* where relative paths start */
     struct config_files *files; /* may be NULL */
+    bool without_tokens, wants_secrets;
     struct error *error;
     const char **warnings;
     size_t warning_count;

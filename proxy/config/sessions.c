@@ -86,7 +86,7 @@ static READER(token_file)
     return ok;
 }
 
-static bool is_variable_name(struct span text)
+bool is_variable_name(struct span text)
 {
     for (size_t i = 0; i < text.len; i++) {
         char c = ascii_lower(text.ptr[i]);

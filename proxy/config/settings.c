@@ -239,6 +239,8 @@ const struct key settings_keys[] = {
     {MAP("presets", preset_kind, struct config, presets.configured, presets.configured_count,
          NAMES_MAX),
      .is_reloaded = true},
+    {MAP("secrets", secret_kind, struct config, secrets.items, secrets.count, SECRETS_MAX),
+     .is_reloaded = true},
     {MAP("policies", policy_kind, struct config, policies, policy_count, ENTRIES_MAX),
      .is_reloaded = true},
     {MAP("sessions", session_kind, struct config, sessions, session_count, ENTRIES_MAX),
@@ -246,7 +248,6 @@ const struct key settings_keys[] = {
     {KEY("sandbox", sandbox_kind, struct config, sandbox), .is_optional = true},
     {LACKING("cluster")},
     {SECTION("alerts", alerts_keys), .is_reloaded = true},
-    {LACKING("secrets")},
     {0},
 };
 

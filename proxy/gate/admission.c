@@ -183,7 +183,7 @@ static bool passes_checks(struct exchange *x)
         return true; /* nothing leaves for it, and each request inside comes through here */
     if (!x->is_connect)
         rewrite_request(x);
-    if (!fits_budgets(x) || !gets_turn(x))
+    if (!fits_budgets(x) || !credential_may_be_had(x) || !gets_turn(x))
         return false;
     x->has_had_turn = true;
     if (!inspection_begin(x))
@@ -216,6 +216,7 @@ bool admit(struct exchange *x)
         x->terms = session_terms(x->session);
         x->latest_terms = x->terms;
     }
+    gather_secrets(x);
     if (passes_checks(x)) {
         x->ending = abort;
         return true;

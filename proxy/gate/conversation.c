@@ -8,13 +8,15 @@
 #include "proxy/http/ws_reframer.h"
 
 #define MOST_WAITING (128 * KIB)
-/* How long the client may be silent once the origin has finished. */
+/* How long one side may be silent once the other has finished. */
 #define FAREWELL_TIME (5 * SECOND)
 
 struct flow {
     struct exchange *x;
     struct channel *from, *to;
     struct ws_reframer reframer;
+    struct masker masker;
+    bool is_in_message;  /* of those that are framed anew */
     struct buf recorded; /* frames whose records have been handed over */
     int64_t last_note;
     /* The first `awaited_size` bytes of those may go once this note is written. */
@@ -58,10 +60,15 @@ static bool is_upward(const struct flow *flow)
     return flow->reframer.is_from_client;
 }
 
+static bool has_one_finished(const struct conversation *c)
+{
+    return c->up.end_is_sent || c->down.end_is_sent;
+}
+
 static void note_activity(struct exchange *x)
 {
     usec idle = x->gate->config->timeouts.idle;
-    bool is_farewell = x->conversation->down.end_is_sent && channel_backlog(x->client) == 0;
+    bool is_farewell = has_one_finished(x->conversation) && channel_backlog(x->client) == 0;
     if (x->stage == STAGE_CONVERSE)
         timer_start(&x->timer, is_farewell ? MIN(idle, FAREWELL_TIME) : idle);
     exchange_wake(x);
@@ -98,7 +105,8 @@ static void on_gone(void *owner, enum fault fault, const char *detail)
     note_activity(flow->x);
 }
 
-static void record_piece(struct flow *flow, const struct ws_piece *piece)
+/* `shown` is the payload as the log gets it. */
+static void record_piece(struct flow *flow, const struct ws_piece *piece, struct span shown)
 {
     struct exchange *x = flow->x;
     if (audit_account_left(x->session->account) <= (int64_t)piece->payload.len) {
@@ -109,7 +117,7 @@ static void record_piece(struct flow *flow, const struct ws_piece *piece)
         .is_from_client = is_upward(flow),
         .opcode = piece->opcode,
         .is_final = piece->is_final,
-        .payload = piece->payload,
+        .payload = shown,
     };
     flow->last_note = trail_note_message(x->trail, &record);
     flow->has_closed |= piece->opcode == WS_CLOSE;
@@ -117,6 +125,37 @@ static void record_piece(struct flow *flow, const struct ws_piece *piece)
         inspection_pass_piece(x->inspection, piece, &flow->recorded);
     else
         buf_append(&flow->recorded, piece->frames);
+}
+
+/* What is held back changes the pieces' sizes, so each becomes one frame. */
+static void frame_anew(struct flow *flow, enum ws_opcode opcode, bool is_final, struct span payload)
+{
+    bool is_data = !ws_is_control(opcode);
+    struct buf frames = {0};
+    struct ws_frame frame = {is_data && flow->is_in_message ? WS_CONTINUATION : opcode, is_final,
+                             .size = (int64_t)payload.len};
+    flow->is_in_message = is_data ? !is_final : flow->is_in_message;
+    ws_write_header(&frames, &frame);
+    buf_append(&frames, payload);
+    record_piece(flow, &(struct ws_piece){opcode, is_final, payload, buf_peek(&frames)}, payload);
+    buf_free(&frames);
+}
+
+/* Secrets are masked in every record, and in what an origin that may have one sends. */
+static void mask_and_record(struct flow *flow, struct ws_piece piece)
+{
+    struct masker of_control = {.mask = flow->masker.mask};
+    struct buf masked = {0};
+    masker_feed(ws_is_control(piece.opcode) ? &of_control : &flow->masker, piece.payload,
+                piece.is_final, &masked);
+    struct span rest = buf_peek(&masked);
+    for (; rest.len > WS_PIECE_MAX; rest = span_skip(rest, WS_PIECE_MAX))
+        frame_anew(flow, piece.opcode, false, span_take(rest, WS_PIECE_MAX));
+    if (flow->masker.leniency == 0)
+        frame_anew(flow, piece.opcode, piece.is_final, rest);
+    else
+        record_piece(flow, &piece, rest);
+    buf_free(&masked);
 }
 
 /* False if it stopped for want of input, and not of room. */
@@ -129,8 +168,10 @@ static bool record_pieces(struct flow *flow)
         enum ws_yield yield = ws_reframer_next(&flow->reframer, &piece);
         if (yield == WS_NEEDS_MORE)
             return false;
-        if (yield == WS_PIECE)
-            record_piece(flow, &piece);
+        if (yield == WS_PIECE && x->mask.count > 0)
+            mask_and_record(flow, piece);
+        else if (yield == WS_PIECE)
+            record_piece(flow, &piece, piece.payload);
         else if (is_upward(flow))
             exchange_refuse(x, REASON_MALFORMED_REQUEST, flow->reframer.problem);
         else
@@ -150,11 +191,12 @@ static void send_written(struct flow *flow)
     size_t size = flow->awaited_size;
     if (size == 0 || written < flow->awaited_note || channel_backlog(flow->to) >= MOST_BACKLOG)
         return;
+    size = MIN(size, (size_t)MAX(budget_remaining(x, is_upward(flow) ? UPLOAD : DOWNLOAD), 1));
     if (!(is_upward(flow) ? spend_upload(x, (int64_t)size) : spend_download(x, (int64_t)size, 0)))
         return;
     channel_send_body(flow->to, span_take(buf_peek(&flow->recorded), size));
     buf_consume(&flow->recorded, size);
-    flow->awaited_size = 0;
+    flow->awaited_size -= size;
     exchange_wake(x);
 }
 
@@ -191,7 +233,7 @@ bool conversation_advance(struct exchange *x)
     advance(&c->down);
     if (x->inspection != NULL)
         inspection_note_queue(x->inspection, buf_len(&c->up.recorded) + channel_backlog(x->origin));
-    if (x->timer_has_fired && !c->down.end_is_sent)
+    if (x->timer_has_fired && !has_one_finished(c))
         exchange_end(x, OUTCOME_CUT, REASON_UPSTREAM_TIMEOUT, "silent for timeouts.idle");
     return x->ending.is_set || x->timer_has_fired || is_last_to_end(&c->up, &c->down) ||
            is_last_to_end(&c->down, &c->up);
@@ -208,6 +250,8 @@ static void begin_flow(struct flow *flow, struct exchange *x, struct channel *fr
     };
     *flow =
         (struct flow){.x = x, .from = from, .to = to, .reframer.is_from_client = from == x->client};
+    flow->masker.mask = &x->mask;
+    flow->masker.leniency = x->masks_response && !is_upward(flow) ? 0 : SIZE_MAX;
     channel_attach(from, &events, flow);
 }
 
@@ -227,6 +271,8 @@ void conversation_free(struct conversation *c)
         return;
     ws_reframer_free(&c->up.reframer);
     ws_reframer_free(&c->down.reframer);
+    masker_free(&c->up.masker);
+    masker_free(&c->down.masker);
     buf_free(&c->up.recorded);
     buf_free(&c->down.recorded);
     free(c);

@@ -9,6 +9,7 @@
 
 /* Many clients send a small body a moment after its head. */
 #define HEAR_OUT_TIME (100 * MILLISECOND)
+#define SECRET_POLL_TIME (5 * MILLISECOND)
 #define SEATLESS_TIME SECOND
 
 enum step {
@@ -128,6 +129,9 @@ static enum step refuse(struct exchange *x)
 
 static void take_origin(struct exchange *x, struct channel *origin)
 {
+    x->masks_response = response_needs_masking(x);
+    if (x->masks_response)
+        origin = filter_channel_new(x->gate->loop, origin, mask_filter_new(&x->mask));
     x->origin = origin;
     x->timings.connected = clock_now() - x->began;
     channel_attach(origin, &origin_events, x);
@@ -183,7 +187,7 @@ static enum step begin_holding(struct exchange *x)
 static enum step hold(struct exchange *x)
 {
     if (!inspection_holds_request(x->inspection))
-        return call_origin(x);
+        return go_to(x, STAGE_AWAIT_SECRET);
     if (inspection_passed(x->inspection) > x->held)
         go_to(x, STAGE_HOLD); /* its silence starts anew */
     x->held = inspection_passed(x->inspection);
@@ -199,7 +203,20 @@ static enum step await_record(struct exchange *x)
     if (may_wait(x, x->delay) || !trail_head_may_leave(x->trail))
         return STEP_WAIT;
     bool is_held = x->inspection != NULL && inspection_holds_request(x->inspection);
-    return is_held ? begin_holding(x) : call_origin(x);
+    return is_held ? begin_holding(x) : go_to(x, STAGE_AWAIT_SECRET);
+}
+
+/* A fetch is rare and brief, so it is looked in on and not waited for. A file may hang for ever. */
+static enum step await_secret(struct exchange *x)
+{
+    if (!x->needs_credential || add_credential(x))
+        return call_origin(x);
+    if (x->secret_deadline == 0)
+        x->secret_deadline = clock_now() + SECRET_COMMAND_TIME + SECOND;
+    if (clock_now() > x->secret_deadline)
+        exchange_refuse(x, REASON_CREDENTIAL_UNAVAILABLE, NULL);
+    timer_start(&x->timer, SECRET_POLL_TIME);
+    return STEP_WAIT;
 }
 
 static enum step await_origin(struct exchange *x)
@@ -306,6 +323,8 @@ static enum step take_step(struct exchange *x)
         return await_record(x);
     case STAGE_HOLD:
         return hold(x);
+    case STAGE_AWAIT_SECRET:
+        return await_secret(x);
     case STAGE_CALL:
         return await_origin(x);
     case STAGE_RELAY:
@@ -334,6 +353,8 @@ static void free_exchange(struct exchange *x)
     inspection_free(x->inspection);
     http_head_free(x->response);
     http_head_free(x->request);
+    masker_free(&x->upload.masker);
+    mask_free(&x->mask);
     grant_release(x->used_grant);
     if (x->latest_terms != x->terms)
         terms_release(x->latest_terms);

@@ -8,6 +8,7 @@
 #define POSTERN_GATE_EXCHANGE_H
 
 #include "proxy/gate/tripwire.h"
+#include "proxy/payload/mask.h"
 #include "proxy/policy/headers.h"
 
 /* A source is paused while this much waits to be taken by the other side. */
@@ -21,7 +22,8 @@ enum stage {
     STAGE_AWAIT_ANSWER, /* recorded as asking: waits for an operator */
     STAGE_AWAIT_RECORD, /* allowed: waits for the log, and for its turn under the rate */
     STAGE_HOLD,         /* recorded: waits until a body that is judged whole has passed */
-    STAGE_CALL,         /* `call` is live; only the two stages above lead here */
+    STAGE_AWAIT_SECRET, /* waits for a credential that is being fetched */
+    STAGE_CALL,         /* `call` is live; the way here is through STAGE_AWAIT_RECORD */
     STAGE_RELAY,        /* `origin` is live */
     STAGE_CONVERSE,     /* both channels are raw, and `conversation` is live */
     STAGE_FLUSH,        /* nothing more will be sent; waits for the client to take it */
@@ -44,7 +46,8 @@ struct upload {
     struct buf copy;   /* of those, while the origin may yet say that it never began */
     struct http_fields trailers;
     int64_t trailers_note;
-    bool was_cut; /* bytes arrived that were not taken */
+    struct masker masker; /* for the log's copy */
+    bool was_cut;         /* bytes arrived that were not taken */
     bool has_ended, end_is_sent;
 };
 
@@ -81,6 +84,10 @@ struct exchange {
     usec delay;                    /* that the rate asks for */
     struct inspection *inspection; /* NULL if nothing is asked of its contents */
     int64_t held;                  /* of its body, when STAGE_HOLD last looked */
+    struct mask mask;              /* every secret that the session could be given */
+    const struct secret *secret;   /* that it is given; of `terms` */
+    usec secret_deadline;
+    bool needs_credential, has_asked_vault, masks_response;
     struct trail *trail;
     bool is_open; /* in the log: a response record is owed */
 
@@ -111,6 +118,11 @@ static inline enum audit_bodies exchange_bodies(const struct exchange *x)
     if (x->verdict.rule != NULL)
         return x->verdict.rule->bodies;
     return x->terms != NULL ? x->terms->policy->bodies : x->gate->config->audit.bodies;
+}
+
+static inline const struct credential *exchange_credential(const struct exchange *x)
+{
+    return x->verdict.rule != NULL ? x->verdict.rule->credential : NULL;
 }
 
 #define EXCHANGE_SUSPECT(x) \
@@ -153,6 +165,18 @@ bool is_refused_inside(const struct exchange *x);
 /* rewrite.c: sets `edit` and `outbound`. */
 void rewrite_request(struct exchange *x);
 
+/* credential.c */
+/* Sets `mask`. */
+void gather_secrets(struct exchange *x);
+/* Sets `secret`, and drops foreign credentials from `edit`. Returns the query without them. */
+struct span prepare_credential(struct exchange *x);
+/* False, and the exchange is refused, if it needs one that is neither here nor on its way. */
+bool credential_may_be_had(struct exchange *x);
+/* Puts it into `outbound`. False if it is still on its way, or if the exchange is now refused. */
+bool add_credential(struct exchange *x);
+struct http_fields drop_foreign_trailers(const struct exchange *x, struct http_fields trailers);
+bool response_needs_masking(struct exchange *x);
+
 /* desk.c */
 #define DESK_HOST "postern.internal"
 bool is_desk(const struct host *host);
@@ -164,6 +188,9 @@ void record_allowed(struct exchange *x);
 int64_t record_denied(struct exchange *x);
 /* Counts it for the session and its tripwires, and keeps it for postern.internal to show. */
 void note_refusal(struct exchange *x);
+/* False, with nothing taken, if the audit budget has no room for the bytes. */
+MUST_USE bool record_upload(struct exchange *x, struct span bytes, bool is_last);
+int64_t record_trailers(struct exchange *x);
 void record_end(struct exchange *x);
 
 /* relay.c */

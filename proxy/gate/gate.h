@@ -8,6 +8,7 @@
 #include "proxy/egress/egress.h"
 #include "proxy/gate/tally.h"
 #include "proxy/session/directory.h"
+#include "proxy/session/vault.h"
 
 /* What a sandbox may fetch in order to trust postern. */
 struct public_files {
@@ -24,6 +25,7 @@ struct gate {
     struct egress *egress;
     const struct public_files *files;
     struct tally *tally;
+    struct vault *vault;
 
     struct list exchanges;
     struct list reports; /* of suppressed refusals, not yet recorded */

@@ -37,6 +37,41 @@ static struct request_record describe_request(const struct exchange *x)
     };
 }
 
+static struct url mask_url(const struct exchange *x, struct url url)
+{
+    struct arena *arena = x->request->arena;
+    struct span name = mask_text(&x->mask, span_of(url.host.name), arena);
+    memmove(url.host.name, name.ptr, name.len);
+    url.path = mask_text(&x->mask, url.path, arena);
+    url.query = mask_text(&x->mask, url.query, arena);
+    return url;
+}
+
+/* A sandbox that has come by a secret must not bring it into the log. */
+static void write_request(struct exchange *x, struct request_record record)
+{
+    if (x->mask.count == 0) {
+        trail_record_request(x->trail, &record);
+        return;
+    }
+    struct arena *arena = x->request->arena;
+    struct url url = mask_url(x, record.url != NULL ? *record.url : x->url);
+    struct http_fields headers = mask_fields(&x->mask, *record.headers, arena);
+    struct http_fields stripped = mask_fields(&x->mask, x->edit.stripped, arena);
+    struct http_fields added = mask_fields(&x->mask, x->edit.added, arena);
+    struct buf body = {0};
+    masker_feed(&x->upload.masker, record.body, record.body_is_whole || record.denied, &body);
+    record.url = record.url != NULL ? &url : NULL;
+    record.method = mask_text(&x->mask, record.method, arena);
+    record.target = mask_text(&x->mask, record.target, arena);
+    record.headers = &headers;
+    record.stripped = record.denied ? NULL : &stripped;
+    record.added = record.denied ? NULL : &added;
+    record.body = buf_peek(&body);
+    trail_record_request(x->trail, &record);
+    buf_free(&body);
+}
+
 void record_allowed(struct exchange *x)
 {
     struct request_record record = describe_request(x);
@@ -48,8 +83,26 @@ void record_allowed(struct exchange *x)
     record.opens = x->is_open = !x->is_connect || exchange_mode(x) != MODE_INSPECT;
     record.asks = x->question != NULL || (x->verdict.asks && !x->is_open);
     x->session->requests += x->is_open;
+    record.credential = x->secret != NULL ? x->secret->name : NULL;
     tally_allowed(x->gate->tally, &record);
-    trail_record_request(x->trail, &record);
+    write_request(x, record);
+}
+
+bool record_upload(struct exchange *x, struct span bytes, bool is_last)
+{
+    if (x->mask.count == 0)
+        return trail_add_request_body(x->trail, bytes);
+    struct buf masked = {0};
+    masker_feed(&x->upload.masker, bytes, is_last, &masked);
+    bool is_taken = trail_add_request_body(x->trail, buf_peek(&masked));
+    buf_free(&masked);
+    return is_taken;
+}
+
+int64_t record_trailers(struct exchange *x)
+{
+    struct http_fields trailers = mask_fields(&x->mask, x->upload.trailers, x->request->arena);
+    return trail_note_trailers(x->trail, &trailers);
 }
 
 void note_refusal(struct exchange *x)
@@ -96,7 +149,7 @@ static void write_denial(struct exchange *x)
                                                MIN((int64_t)record.body.len, AUDIT_INLINE_MAX);
     if (!may_store && record.body.len > 0 && record.bodies == AUDIT_BODIES_FULL)
         record.bodies = AUDIT_BODIES_HASH;
-    trail_record_request(x->trail, &record);
+    write_request(x, record);
 }
 
 int64_t record_denied(struct exchange *x)
@@ -125,13 +178,14 @@ void record_end(struct exchange *x)
         return;
     }
     x->timings.total = clock_now() - x->began;
+    struct http_fields trailers = mask_fields(&x->mask, x->upload.trailers, x->request->arena);
     struct response_record record = {
         .method = x->request->method,
         .url = &x->url,
         .status = x->status,
         .headers = x->response != NULL ? &x->response->fields : NULL,
         .trailers = &x->response_trailers,
-        .request_trailers = &x->upload.trailers,
+        .request_trailers = &trailers,
         .upstream = x->call.upstream.address.text[0] != '\0' ? &x->call.upstream : NULL,
         .request_is_whole = x->upload.has_ended,
         .response_is_whole = x->response_has_ended,

@@ -106,7 +106,7 @@ static void on_request_body(void *owner, struct span bytes)
         x->upload.was_cut = true;
         return;
     }
-    if (x->is_open && !x->is_connect && !trail_add_request_body(x->trail, bytes)) {
+    if (x->is_open && !x->is_connect && !record_upload(x, bytes, false)) {
         x->upload.was_cut = true;
         exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
         return;
@@ -119,6 +119,10 @@ static void on_request_body(void *owner, struct span bytes)
 static void on_request_end(void *owner, struct http_fields trailers)
 {
     struct exchange *x = owner;
+    if (x->is_open && !x->is_connect && !x->upload.was_cut && !record_upload(x, SPAN(""), true)) {
+        x->upload.was_cut = true;
+        exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
+    }
     x->upload.has_ended = !x->upload.was_cut;
     x->upload.trailers = trailers;
     note_activity(x);
@@ -249,11 +253,12 @@ static void forward_end(struct exchange *x)
     struct http_fields trailers = {0};
     if (upload->trailers.count > 0) {
         if (upload->trailers_note == 0)
-            upload->trailers_note = trail_note_trailers(x->trail, &upload->trailers);
+            upload->trailers_note = record_trailers(x);
         if (trail_notes_written(x->trail) < upload->trailers_note)
             return;
         trailers = trailers_for_origin(x->terms->policy, x->verdict.rule, &x->request->fields,
                                        &upload->trailers, x->request->arena);
+        trailers = drop_foreign_trailers(x, trailers);
         if (!spend_upload(x, http_fields_size(&trailers)))
             return;
     }
@@ -425,7 +430,8 @@ static bool origin_wants_more(const struct exchange *x)
     bool is_all_out = x->upload.end_is_sent && channel_backlog(x->origin) == 0;
     if (x->is_connect)
         return !is_all_out;
-    return !is_all_out && x->status < 300 && !x->response->ends_connection;
+    return !is_all_out && x->status < 300 && !x->response->ends_connection &&
+           !x->origin->takes_no_more;
 }
 
 bool relay_advance(struct exchange *x)

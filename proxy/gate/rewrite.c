@@ -25,10 +25,11 @@ void rewrite_request(struct exchange *x)
                                  authority_of(x), arena);
     if (x->is_websocket)
         conversation_prepare(x);
+    struct span query = prepare_credential(x);
     x->outbound = (struct http_head){
         .version = HTTP_1_1,
         .method = x->request->method,
-        .target = arena_extend(arena, arena_copy(arena, x->url.path), x->url.query),
+        .target = arena_extend(arena, arena_copy(arena, x->url.path), query),
         .fields = x->edit.passed,
         .body_length = x->request->body_length,
     };

@@ -55,6 +55,7 @@ struct channel {
     const struct channel_events *events;
     void *owner;
     bool may_not_begin; /* it can fail with FAULT_NOT_BEGUN */
+    bool takes_no_more; /* the peer has declined the rest; `drained` follows */
 };
 
 static inline void channel_attach(struct channel *channel, const struct channel_events *events,

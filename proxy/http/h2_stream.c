@@ -225,7 +225,7 @@ static size_t h2_backlog(const struct channel *channel)
 
 void h2_stream_closed(struct h2_stream *s, enum fault fault, const char *detail)
 {
-    s->is_closed = true;
+    s->is_closed = s->channel.takes_no_more = true;
     buf_free(&s->queue);
     /* An origin that has answered in full may decline the rest of the request. */
     bool is_whole = s->received_end && (s->sent_end || !s->link->role->is_server);

@@ -74,6 +74,9 @@
       "the host took too long; try again, or the operator can raise the timeout") \
     X(AUDIT_UNAVAILABLE, "audit_unavailable", 503, "proxy_internal_error", \
       "the audit log cannot be written, and nothing passes unrecorded; try again later") \
+    X(CREDENTIAL_UNAVAILABLE, "credential_unavailable", 503, "proxy_configuration_error", \
+      "the credential that postern adds to it cannot be had; try again once the operator has " \
+      "supplied it") \
     X(PROXY_SUSPENDED, "proxy_suspended", 503, "proxy_internal_response", \
       "the proxy has stopped passing traffic; try again once the operator has resumed it")
 // clang-format on

@@ -163,12 +163,14 @@ static bool put_requested(struct planner *p, const char *word)
     return true;
 }
 
-static bool plan_environment(struct planner *p, struct jail_plan *plan, struct plan_words requested)
+static bool plan_environment(struct planner *p, struct jail_plan *plan, struct plan_words requested,
+                             struct secrets secrets)
 {
     for (char **each = environ; *each != NULL; each++)
         if (is_inherited(*each))
             put(p, *each);
     struct environment proxy = environment_of("http://" JAIL_PROXY, JAIL_BUNDLE, p->arena);
+    proxy = environment_with_placeholders(proxy, secrets, p->arena);
     for (size_t i = 0; i < proxy.count; i++)
         put(p, arena_printf(p->arena, "%s=%s", proxy.items[i].name, proxy.items[i].value));
     /* A server that the command starts is on the jail's loopback, which the proxy is not. */
@@ -195,5 +197,6 @@ bool plan_make(struct jail_plan *plan, const struct plan_request *request,
         command[i] = arena_text(arena, span_of(request->command.items[i]));
     *plan = (struct jail_plan){.command = command};
     struct planner p = {.arena = arena, .error = error};
-    return plan_paths(&p, plan, request, config) && plan_environment(&p, plan, request->variables);
+    return plan_paths(&p, plan, request, config) &&
+           plan_environment(&p, plan, request->variables, config->secrets);
 }

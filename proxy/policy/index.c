@@ -102,6 +102,7 @@ static void add_rule(struct index *index, const struct rule *rule, struct arena 
         add_port(index, host, rule, rule->ports[i], arena);
     for (size_t i = 0; i < rule->path_count; i++)
         add_path(index, host, rule, &rule->paths[i], arena);
+    host->host.has_credential |= rule->credential != NULL;
     for (size_t i = 0; i < rule->exception_count; i++)
         host->host.has_paths |= rule->exceptions[i].path_count > 0;
 }

@@ -103,3 +103,18 @@ struct conflict policy_find_conflict(const struct policy *policy)
     }
     return (struct conflict){0};
 }
+
+static bool has_credential(const struct rule_list *rules, const struct host *host)
+{
+    struct host_branches found;
+    index_find_hosts(&rules->index, host->name, host->is_ip, &found);
+    for (size_t i = 0; i < found.count; i++)
+        if (found.items[i]->host.has_credential)
+            return true;
+    return false;
+}
+
+bool policy_gives_credential_to(const struct policy *policy, const struct host *host)
+{
+    return has_credential(&policy->allow, host) || has_credential(&policy->ask, host);
+}

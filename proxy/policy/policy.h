@@ -48,6 +48,16 @@ struct header_rules {
     struct http_fields set;
 };
 
+#define CREDENTIAL_PLACE "{}"
+
+/* How a secret goes into a request: in `header` or else in `query`, and as `basic`'s password or
+ * else at CREDENTIAL_PLACE in `format`. */
+struct credential {
+    const char *secret; /* its name */
+    const char *header, *query, *basic, *format;
+    bool has_own_form; /* or else it has the default one, which a preset may replace */
+};
+
 struct rule {
     const char *name;   /* as records give it */
     unsigned line;      /* where it was written; 0 if not in a file */
@@ -77,7 +87,8 @@ struct rule {
     const struct scan_rules *scan;
     const struct json_rules *json;
     const struct mcp_rules *mcp;
-    enum audit_bodies bodies; /* its own, or else inherited */
+    const struct credential *credential; /* may be NULL */
+    enum audit_bodies bodies;            /* its own, or else inherited */
     struct rate rate;
     size_t rate_slot; /* if it has a rate: which of the policy's `rate_slots` */
 };
@@ -181,6 +192,8 @@ struct verdict policy_judge(const struct policy *policy, const struct policy_req
 /* Judges a CONNECT. It is allowed if some request to that host and port could be, and the rule's
  * mode then says what becomes of it; with no rule it is inspected. */
 struct verdict policy_judge_connect(const struct policy *policy, const struct url *target);
+/* Whether an allow or ask rule for that host has a credential. */
+bool policy_gives_credential_to(const struct policy *policy, const struct host *host);
 /* Judges a name alone. It is allowed if a request to some port of it could be. */
 struct verdict policy_judge_name(const struct policy *policy, const struct host *host);
 

@@ -44,6 +44,7 @@ struct server {
     const struct config_source *source;
     struct helper *helper;
     struct packets *packets;
+    struct vault vault;
     struct registry registry;
     struct admin admin;
     struct webhook *webhook;
@@ -151,7 +152,8 @@ static bool open_log(struct server *s, struct error *error)
 
 static void review(void *workers, struct task *done)
 {
-    crew_review(((struct server *)workers)->crew, done);
+    struct server *s = workers;
+    crew_review(s->crew, done);
 }
 
 static bool open_registry(struct server *s, struct error *error)
@@ -174,7 +176,11 @@ static bool open_webhook(struct server *s, struct error *error)
 
 static struct config *load_again(struct admin *admin, struct error *error)
 {
-    return helper_load_config(CONTAINER_OF(admin, struct server, admin)->helper, error);
+    struct server *s = CONTAINER_OF(admin, struct server, admin);
+    struct config *config = helper_load_config(s->helper, error);
+    if (config != NULL)
+        vault_renew_all(&s->vault, config);
+    return config;
 }
 
 static bool open_admin(struct server *s, struct error *error)
@@ -202,9 +208,17 @@ static bool open_admin(struct server *s, struct error *error)
     return true;
 }
 
+static bool fetch_secret(struct vault *vault, const struct config *config,
+                         const struct secret *secret, struct buf *out, struct error *error)
+{
+    (void)vault, (void)config;
+    return secret_fetch(secret, out, error);
+}
+
 static bool start_workers(struct server *s, struct error *error)
 {
     s->setup.tallies = s->tallies;
+    s->setup.vault = &s->vault;
     s->setup.directory = &s->registry.directory;
     s->crew = crew_start(&s->setup, s->worker_count, s->loop, error);
     return s->crew != NULL;
@@ -264,6 +278,7 @@ static void serve(struct server *s)
     s->has_served = true;
     record_start(s);
     packets_start(s->packets, s->loop, s->audit, s->setup.directory);
+    vault_renew_all(&s->vault, s->config);
     crew_listen(s->crew, &s->doors);
     if (s->guest != NULL)
         event_assign(&s->on_signal, loop_base(s->loop), s->guest->stop_fd, EV_READ, on_dismissal,
@@ -305,6 +320,7 @@ static void free_server(struct server *s)
     packets_close(s->packets);
     doors_free(&s->doors);
     crew_free(s->crew);
+    vault_destroy(&s->vault);
     buf_free(&s->setup.files.ca);
     buf_free(&s->setup.files.bundle);
     census_free(s->setup.egress.census);
@@ -329,6 +345,8 @@ enum server_result server_run(const struct config *config, const struct server_o
                        .state_lock = -1};
     if (s.guest != NULL)
         doors_adopt(&s.doors, s.guest->sockets, s.guest->socket_count);
+    s.vault.fetch = fetch_secret;
+    vault_init(&s.vault);
     enum server_result result = SERVER_NOT_STARTED;
     /* The CA comes before the ports: scripts take an open port to mean that they can read it. */
     if (prepare_process(&s, error) && load_tls(&s, error) && bind_listeners(&s, error) &&

@@ -55,6 +55,7 @@ struct worker *worker_new(const struct worker_setup *setup, size_t index, struct
         .egress = egress,
         .files = &setup->files,
         .tally = &setup->tallies[index],
+        .vault = setup->vault,
     };
     gate_init(&worker->gate);
     ingress_init(&worker->ingress, &worker->gate, setup->egress.tls, setup->transparent);

@@ -10,6 +10,7 @@ struct worker_setup {
     struct endpoints transparent;
     struct directory *directory;
     struct public_files files;
+    struct vault *vault;
     struct audit_log *log;
     struct tally *tallies; /* one for each worker */
 };

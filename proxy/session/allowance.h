@@ -39,8 +39,8 @@ int64_t meter_count(const struct meter *meter, usec now);
 enum {
     UNRECORDED_HANDSHAKE = REASON_NONE,
     UNRECORDED_LOOKUP = REASON_COUNT,
-    UNRECORDED_ALERT,
-    UNRECORDED_KINDS,
+    UNRECORDED_ALERT = REASON_COUNT + 1,
+    UNRECORDED_KINDS = REASON_COUNT + 2,
 };
 
 /* The refusals of one session or source, and those of them that have no record yet. */

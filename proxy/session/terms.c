@@ -176,6 +176,14 @@ struct verdict terms_judge_name(const struct terms *terms, const struct host *ho
     return policy_judge_name(terms->policy, host);
 }
 
+bool terms_give_credential_to(const struct terms *terms, const struct host *host)
+{
+    for (size_t i = 0; i < terms->grant_count; i++)
+        if (policy_gives_credential_to(terms->grants[i]->charter->session.policy, host))
+            return true;
+    return policy_gives_credential_to(terms->policy, host);
+}
+
 static usec oldest_of(const struct buf *times)
 {
     usec time = 0;

@@ -69,6 +69,8 @@ struct verdict terms_judge(const struct terms *terms, const struct policy_reques
                            const struct grant *used, struct grant **grant);
 struct verdict terms_judge_name(const struct terms *terms, const struct host *host);
 
+bool terms_give_credential_to(const struct terms *terms, const struct host *host);
+
 /* Counts a denial against that tripwire. True if it is one too many; the count then starts anew. */
 bool terms_count_denial(struct terms *terms, size_t tripwire, usec now);
 

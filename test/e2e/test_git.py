@@ -1,5 +1,6 @@
 """git clones and pushes through postern with nothing but `postern env`."""
 
+import base64
 import subprocess
 
 import pytest
@@ -99,3 +100,25 @@ def test_clone_when_git_waits_for_the_challenge(proxy, server):
     sandbox.run("env", "-u", "GIT_HTTP_PROXY_AUTHMETHOD", "git", "clone", URL, "work")
     assert (sandbox.home / "work" / "README").read_text() == "seeded\n"
     assert proxy.log.records("request", status=407)
+
+
+@pytest.mark.parametrize("source", [{"env": "REAL_KEY"}, {"file": "work/key.txt"},
+                                    {"command": "echo $REAL_KEY"}], ids=str)
+def test_jailed_git_and_curl_use_a_key_that_they_cannot_find(jail, origin, server, source):
+    key = jail.env["REAL_KEY"] = "only-the-gate-has-this"
+    if "file" in source:
+        (jail.work / "key.txt").write_text(key)
+    backend = origin.default
+    origin.default = lambda request: (backend(request) if request.get("Authorization")
+                                      else reply(request, status="401 Who"))
+    origin.on("/whoami", lambda request: reply(request, request.get("Authorization").encode()))
+    jail.configure({"allow": [{"host": HOST, "credential": {"secret": "key", "basic": "git"}}]},
+                   secrets={"key": {**source, "placeholder": "GH_TOKEN"}})
+    done = jail.shell(f"""git clone -q {URL} work; cat work/README; test -n "$GH_TOKEN"
+        curl -fsS -u "me:$GH_TOKEN" https://{HOST}/whoami
+        grep -rah . work key.txt /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr -cd ' -~' || :""")
+    login = base64.b64encode(f"git:{key}".encode()).decode()
+    assert {request.get("Authorization") for request in origin.requests} == {f"Basic {login}"}
+    assert done.stdout.startswith("seeded\nBasic ")
+    seen = done.stdout + done.stderr + jail.log.everything().decode("latin-1")
+    assert key not in seen and login not in seen

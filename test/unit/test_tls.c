@@ -176,13 +176,13 @@ TEST(a_client_that_leads_with_p384_gets_x25519_and_one_ticket)
 static const struct {
     const char *offered, *chosen; /* NULL if the handshake fails */
 } protocols[] = {
-    {"\x02h2\x08http/1.1", "http/1.1"},
+    {"\x08http/1.1\x02h2", "h2"},
     {"\x08http/1.0", "http/1.0"},
     {"", ""},
-    {"\x02h2", NULL},
+    {"\x02h3", NULL},
 };
 
-TEST_EACH(only_http_1_is_agreed, COUNT_OF(protocols))
+TEST_EACH(only_http_is_agreed, COUNT_OF(protocols))
 {
     begin();
     prepare_sandbox("a.test", "a.test");

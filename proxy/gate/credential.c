@@ -1,0 +1,110 @@
+/* The secrets that an exchange has to do with: the one that it is given, and all that must not show
+ * in its response or its records. */
+#include "proxy/payload/credential.h"
+
+#include "proxy/gate/exchange.h"
+
+/* Chunks of an upload may be a conversation, so the log does not wait for the next over so little.
+ */
+#define UPLOAD_LENIENCY 5
+
+static void mask_all(struct mask *mask, struct secrets secrets)
+{
+    for (size_t i = 0; i < secrets.count; i++)
+        mask_add_cell(mask, secrets.items[i].cell);
+}
+
+void gather_secrets(struct exchange *x)
+{
+    const struct charter *charter = x->terms != NULL ? x->terms->charter : NULL;
+    mask_all(&x->mask, (charter != NULL ? charter->config : x->gate->config)->secrets);
+    if (charter != NULL)
+        mask_all(&x->mask, charter->secrets);
+    x->upload.masker.mask = &x->mask;
+    x->upload.masker.leniency =
+        x->request->body_length == HTTP_LENGTH_UNKNOWN ? UPLOAD_LENIENCY : 0;
+}
+
+/* A TRACE is answered with the request itself. */
+static bool may_be_traced(const struct exchange *x)
+{
+    return (methods_of_request(x->request->method, &x->request->fields) &
+            method_named(SPAN("TRACE"))) != 0;
+}
+
+struct span prepare_credential(struct exchange *x)
+{
+    const struct credential *credential = exchange_credential(x);
+    if (credential == NULL)
+        return x->url.query;
+    const struct secret *secret = charter_secret(x->terms->charter, credential->secret);
+    x->needs_credential = x->url.scheme == SCHEME_HTTPS && !may_be_traced(x) &&
+                          (secret == NULL || secret_is_for(secret, &x->url.host));
+    x->secret = x->needs_credential ? secret : NULL;
+    return credential_drop_foreign(credential, &x->edit, x->url.query, x->request->arena);
+}
+
+static bool is_unavailable(struct exchange *x)
+{
+    return exchange_refuse(x, REASON_CREDENTIAL_UNAVAILABLE, NULL);
+}
+
+bool credential_may_be_had(struct exchange *x)
+{
+    if (!x->needs_credential)
+        return true;
+    if (x->secret == NULL)
+        return is_unavailable(x);
+    bool is_coming = vault_renew(x->gate->vault, x->terms->charter->config, x->secret);
+    struct secret_value *value = secret_cell_get(x->secret->cell);
+    bool is_here = value != NULL;
+    secret_value_release(value);
+    return is_here || is_coming || is_unavailable(x);
+}
+
+bool add_credential(struct exchange *x)
+{
+    /* It may have expired while the request waited for its turn, or for an operator. */
+    if (!x->has_asked_vault)
+        vault_renew(x->gate->vault, x->terms->charter->config, x->secret);
+    x->has_asked_vault = true;
+    bool is_coming = vault_is_fetching(x->secret);
+    struct secret_value *value = secret_cell_get(x->secret->cell);
+    if (value == NULL)
+        return !is_coming && is_unavailable(x);
+    credential_add(exchange_credential(x), value->text, &x->outbound, x->request->arena);
+    mask_add(&x->mask, value);
+    secret_value_release(value);
+    return true;
+}
+
+struct http_fields drop_foreign_trailers(const struct exchange *x, struct http_fields trailers)
+{
+    const struct credential *credential = exchange_credential(x);
+    struct http_fields kept = {0};
+    for (size_t i = 0; i < trailers.count; i++)
+        if (credential == NULL || !credential_is_foreign(credential, &trailers.items[i]))
+            http_fields_add(&kept, x->request->arena, trailers.items[i].name,
+                            trailers.items[i].value);
+    return kept;
+}
+
+/* Some proxies' error pages quote the request that they were handed. */
+static bool shows_parent_its_credentials(const struct exchange *x)
+{
+    return x->call.upstream.is_parent && x->url.scheme == SCHEME_HTTP &&
+           x->gate->config->upstream.parent.secret != NULL;
+}
+
+/* An origin that was once given a secret may show it in any later response. */
+bool response_needs_masking(struct exchange *x)
+{
+    if (x->is_connect)
+        return false;
+    if (shows_parent_its_credentials(x)) {
+        mask_add(&x->mask, x->gate->config->upstream.parent.secret);
+        return true;
+    }
+    return x->mask.count > 0 &&
+           (x->needs_credential || terms_give_credential_to(x->terms, &x->url.host));
+}

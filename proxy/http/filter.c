@@ -1,0 +1,279 @@
+#include "proxy/http/filter.h"
+
+#include <stdlib.h>
+
+#include "proxy/http/decoder.h"
+
+#define MOST_WAITING (64 * KIB)
+#define STEPS_IN_A_TURN 32
+
+struct filtered {
+    struct channel channel;
+    struct channel *origin;
+    struct response_filter *filter;
+    struct loop *loop;
+    struct task work;
+    struct timer next_turn;
+    struct http_head *head; /* the final one; ours only if it was never passed on */
+    bool owns_head, is_paused, is_over;
+
+    struct decoder *decoder; /* NULL unless the body is filtered */
+    struct buf decoding, waiting;
+    /* What follows the body that is still here. */
+    bool has_ended;
+    struct http_fields trailers;
+    enum fault fault;
+    const char *failure;
+};
+
+static struct filtered *filtered_of(const struct channel *channel)
+{
+    return CONTAINER_OF(channel, struct filtered, channel);
+}
+
+static void fail_with(struct filtered *f, enum fault fault, const char *detail)
+{
+    f->is_over = true;
+    f->channel.events->failed(f->channel.owner, fault, detail);
+}
+
+static void throttle(struct filtered *f)
+{
+    channel_pause(f->origin, f->is_paused || f->is_over || buf_len(&f->waiting) >= MOST_WAITING);
+}
+
+static bool describes_the_bytes(struct span name)
+{
+    static const char *const names[] = {"Content-Length", "Content-Encoding", "Content-MD5",
+                                        "Content-Digest", "Repr-Digest",      "Digest"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (span_equal_nocase(name, span_of(names[i])))
+            return true;
+    return false;
+}
+
+static bool prepare_body(struct filtered *f, struct http_head *head)
+{
+    struct buf codings = {0};
+    struct http_fields rest = {0};
+    for (size_t i = 0; i < head->fields.count; i++) {
+        const struct http_field *field = &head->fields.items[i];
+        if (span_equal_nocase(field->name, SPAN("Content-Encoding")))
+            buf_printf(&codings, "%s%.*s", buf_len(&codings) > 0 ? "," : "",
+                       SPAN_ARG(field->value));
+        if (!describes_the_bytes(field->name))
+            http_fields_add(&rest, head->arena, field->name, field->value);
+    }
+    bool is_coded = buf_len(&codings) > 0;
+    f->decoder = decoder_new(buf_peek(&codings), is_coded ? FILTER_DECODED_MAX : UNLIMITED,
+                             &(struct error){0});
+    buf_free(&codings);
+    if (is_coded || !f->filter->keeps_length) {
+        head->fields = rest;
+        head->body_length = HTTP_LENGTH_UNKNOWN;
+    }
+    return f->decoder != NULL;
+}
+
+static void on_head(void *owner, struct http_head *head)
+{
+    struct filtered *f = owner;
+    bool wants_body = f->filter->head(f->filter, head) && head->body_length != 0;
+    f->head = head->status >= 200 ? head : NULL;
+    f->owns_head = wants_body && !prepare_body(f, head);
+    if (f->owns_head)
+        fail_with(f, FAULT_MALFORMED,
+                  "its body must be read, and has a Content-Encoding that postern cannot undo");
+    else
+        f->channel.events->head(f->channel.owner, head);
+}
+
+static void pass(struct filtered *f, struct span bytes, bool is_last)
+{
+    struct buf out = {0};
+    const char *problem = f->filter->body(f->filter, bytes, is_last, &out);
+    if (problem != NULL)
+        fail_with(f, FAULT_MALFORMED, problem);
+    else if (buf_len(&out) > 0)
+        f->channel.events->body(f->channel.owner, buf_peek(&out));
+    buf_free(&out);
+}
+
+static void finish(struct filtered *f)
+{
+    if (f->failure != NULL)
+        fail_with(f, f->fault, f->failure);
+    else if (f->decoder != NULL && !decoder_finish(f->decoder, &(struct error){0}))
+        fail_with(f, FAULT_MALFORMED, "its encoded body is cut short");
+    else if (f->decoder != NULL)
+        pass(f, SPAN(""), true);
+    if (f->is_over)
+        return;
+    f->is_over = true;
+    if (f->filter->trailers != NULL && f->trailers.count > 0)
+        f->filter->trailers(f->filter, &f->trailers, f->head->arena);
+    f->channel.events->end(f->channel.owner, f->trailers);
+}
+
+static void decode_some(struct filtered *f)
+{
+    if (buf_len(&f->decoding) == 0) {
+        f->decoding = f->waiting;
+        f->waiting = (struct buf){0};
+        decoder_feed(f->decoder, buf_peek(&f->decoding));
+    }
+    struct span bytes = {0};
+    enum decoded result = decoder_read(f->decoder, &bytes, &(struct error){0});
+    if (result == DECODED_BAD)
+        fail_with(f, FAULT_MALFORMED, "its body does not decode, or expands too far");
+    else if (bytes.len > 0)
+        pass(f, bytes, false);
+    if (result == DECODED_ALL)
+        buf_free(&f->decoding);
+}
+
+static bool has_input(const struct filtered *f)
+{
+    return buf_len(&f->decoding) + buf_len(&f->waiting) > 0;
+}
+
+static void work(struct task *task)
+{
+    struct filtered *f = CONTAINER_OF(task, struct filtered, work);
+    for (int steps = 0; has_input(f) && !f->is_paused && !f->is_over; steps++) {
+        if (steps == STEPS_IN_A_TURN) {
+            timer_start(&f->next_turn, 0);
+            break;
+        }
+        decode_some(f);
+    }
+    if (!has_input(f) && !f->is_over && (f->has_ended || f->failure != NULL))
+        finish(f);
+    throttle(f);
+}
+
+static void on_next_turn(struct timer *timer)
+{
+    work(&CONTAINER_OF(timer, struct filtered, next_turn)->work);
+}
+
+static void on_body(void *owner, struct span bytes)
+{
+    struct filtered *f = owner;
+    if (f->is_over)
+        return;
+    if (f->decoder == NULL) {
+        f->channel.events->body(f->channel.owner, bytes);
+        return;
+    }
+    buf_append(&f->waiting, bytes);
+    loop_defer(f->loop, &f->work);
+}
+
+static void on_end(void *owner, struct http_fields trailers)
+{
+    struct filtered *f = owner;
+    f->has_ended = true;
+    f->trailers = trailers;
+    work(&f->work);
+}
+
+static void on_drained(void *owner)
+{
+    struct filtered *f = owner;
+    f->channel.takes_no_more = f->origin->takes_no_more;
+    f->channel.events->drained(f->channel.owner);
+}
+
+static void on_failed(void *owner, enum fault fault, const char *detail)
+{
+    struct filtered *f = owner;
+    f->fault = fault;
+    f->failure = detail;
+    work(&f->work);
+}
+
+static void filtered_send_head(struct channel *channel, const struct http_head *head)
+{
+    channel_send_head(filtered_of(channel)->origin, head);
+}
+
+static void filtered_send_body(struct channel *channel, struct span bytes)
+{
+    channel_send_body(filtered_of(channel)->origin, bytes);
+}
+
+static void filtered_send_end(struct channel *channel, const struct http_fields *trailers)
+{
+    channel_send_end(filtered_of(channel)->origin, trailers);
+}
+
+static size_t filtered_backlog(const struct channel *channel)
+{
+    return channel_backlog(filtered_of(channel)->origin);
+}
+
+static void filtered_pause(struct channel *channel, bool paused)
+{
+    struct filtered *f = filtered_of(channel);
+    if (f->is_paused && !paused && has_input(f))
+        loop_defer(f->loop, &f->work);
+    f->is_paused = paused;
+    throttle(f);
+}
+
+static void free_filtered(struct filtered *f)
+{
+    task_cancel(&f->work);
+    timer_stop(&f->next_turn);
+    if (f->owns_head)
+        http_head_free(f->head);
+    f->filter->free(f->filter);
+    decoder_free(f->decoder);
+    buf_free(&f->decoding);
+    buf_free(&f->waiting);
+    free(f);
+}
+
+static void filtered_release(struct channel *channel)
+{
+    channel_release(filtered_of(channel)->origin);
+    free_filtered(filtered_of(channel));
+}
+
+static struct stream *filtered_detach(struct channel *channel)
+{
+    struct stream *stream = channel_detach(filtered_of(channel)->origin);
+    free_filtered(filtered_of(channel));
+    return stream;
+}
+
+struct channel *filter_channel_new(struct loop *loop, struct channel *origin,
+                                   struct response_filter *filter)
+{
+    static const struct channel_ops ops = {
+        .send_head = filtered_send_head,
+        .send_body = filtered_send_body,
+        .send_end = filtered_send_end,
+        .backlog = filtered_backlog,
+        .pause = filtered_pause,
+        .release = filtered_release,
+        .detach = filtered_detach,
+    };
+    static const struct channel_events events = {.head = on_head,
+                                                 .body = on_body,
+                                                 .end = on_end,
+                                                 .drained = on_drained,
+                                                 .failed = on_failed};
+    struct filtered *f = mem_alloc(sizeof *f);
+    *f = (struct filtered){
+        .channel = {.ops = &ops, .may_not_begin = origin->may_not_begin},
+        .origin = origin,
+        .filter = filter,
+        .loop = loop,
+        .work.run = work,
+    };
+    timer_init(&f->next_turn, loop, on_next_turn);
+    channel_attach(origin, &events, f);
+    return &f->channel;
+}

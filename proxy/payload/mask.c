@@ -1,0 +1,175 @@
+#include "proxy/payload/mask.h"
+
+#include <stdlib.h>
+
+/* A gRPC message may end in any byte, and its sender may then wait for an answer. */
+#define GRPC_LENIENCY 3
+
+void mask_add(struct mask *mask, struct secret_value *value)
+{
+    for (size_t i = 0; i < mask->count; i++)
+        if (mask->values[i] == value)
+            return;
+    if (value == NULL)
+        return;
+    mask->values = (struct secret_value **)mem_resize((void *)mask->values, mask->count + 1,
+                                                      sizeof(struct secret_value *));
+    mask->values[mask->count++] = secret_value_hold(value);
+}
+
+void mask_add_cell(struct mask *mask, struct secret_cell *cell)
+{
+    pthread_mutex_lock(&cell->lock);
+    mask_add(mask, cell->current);
+    mask_add(mask, cell->previous);
+    pthread_mutex_unlock(&cell->lock);
+}
+
+void mask_free(struct mask *mask)
+{
+    for (size_t i = 0; i < mask->count; i++)
+        secret_value_release(mask->values[i]);
+    free((void *)mask->values);
+    *mask = (struct mask){0};
+}
+
+/* Stars, in `copy` unless that is NULL, the places where `text` has it. Returns whether it does. */
+static bool star_spelling(struct span text, struct span spelling, char *copy)
+{
+    bool is_found = false;
+    for (struct span rest = text; rest.len >= spelling.len;) {
+        const char *found = memmem(rest.ptr, rest.len, spelling.ptr, spelling.len);
+        if (found == NULL)
+            break;
+        is_found = true;
+        if (copy != NULL)
+            memset(copy + (found - text.ptr), '*', spelling.len);
+        rest = span_skip(text, (size_t)(found - text.ptr) + 1);
+    }
+    return is_found;
+}
+
+static bool star(const struct mask *mask, struct span text, char *copy)
+{
+    bool is_found = false;
+    for (size_t i = 0; i < mask->count; i++)
+        for (size_t k = 0; k < mask->values[i]->spelling_count; k++)
+            is_found |= star_spelling(text, mask->values[i]->spellings[k], copy);
+    return is_found;
+}
+
+struct span mask_text(const struct mask *mask, struct span text, struct arena *arena)
+{
+    if (!star(mask, text, NULL))
+        return text;
+    char *copy = arena_text(arena, text);
+    star(mask, text, copy);
+    return (struct span){copy, text.len};
+}
+
+struct http_fields mask_fields(const struct mask *mask, struct http_fields fields,
+                               struct arena *arena)
+{
+    if (mask->count == 0)
+        return fields;
+    struct http_fields masked = {0};
+    for (size_t i = 0; i < fields.count; i++)
+        http_fields_add(&masked, arena, mask_text(mask, fields.items[i].name, arena),
+                        mask_text(mask, fields.items[i].value, arena));
+    return masked;
+}
+
+/* Streams */
+
+/* The longest end of `text`, if above `known`, that is the start of `spelling` and not all of it.
+ */
+static size_t overlap(struct span text, struct span spelling, size_t known)
+{
+    for (size_t size = MIN(text.len, spelling.len - 1); size > known; size--) {
+        const char *start = text.ptr + text.len - size;
+        if (*start == spelling.ptr[0] && memcmp(start, spelling.ptr, size) == 0)
+            return size;
+    }
+    return known;
+}
+
+static size_t doubtful_tail(const struct mask *mask, struct span text)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < mask->count; i++)
+        for (size_t k = 0; k < mask->values[i]->spelling_count; k++)
+            size = overlap(text, mask->values[i]->spellings[k], size);
+    return size;
+}
+
+void masker_feed(struct masker *m, struct span bytes, bool is_last, struct buf *out)
+{
+    buf_append(&m->tail, bytes);
+    buf_append(&m->masked_tail, bytes);
+    struct span text = buf_peek(&m->tail), masked = buf_peek(&m->masked_tail);
+    star(m->mask, text, (char *)masked.ptr);
+    size_t doubtful = is_last ? 0 : doubtful_tail(m->mask, text);
+    size_t end = MAX(text.len - (doubtful > m->leniency ? doubtful : 0), m->passed);
+    buf_append(out, span_skip(span_take(masked, end), m->passed));
+    m->passed = end - (text.len - doubtful);
+    buf_consume(&m->tail, text.len - doubtful);
+    buf_consume(&m->masked_tail, text.len - doubtful);
+}
+
+void masker_free(struct masker *m)
+{
+    buf_free(&m->tail);
+    buf_free(&m->masked_tail);
+}
+
+/* Responses */
+
+struct mask_filter {
+    struct response_filter filter;
+    struct masker masker;
+};
+
+static struct masker *masker_of(struct response_filter *filter)
+{
+    return &CONTAINER_OF(filter, struct mask_filter, filter)->masker;
+}
+
+static bool filter_head(struct response_filter *filter, struct http_head *head)
+{
+    struct masker *masker = masker_of(filter);
+    const struct http_field *type = http_fields_find(&head->fields, SPAN("Content-Type"));
+    if (type != NULL && span_starts(type->value, SPAN("application/grpc")))
+        masker->leniency = GRPC_LENIENCY;
+    head->phrase = mask_text(masker->mask, head->phrase, head->arena);
+    head->fields = mask_fields(masker->mask, head->fields, head->arena);
+    return true;
+}
+
+static const char *filter_body(struct response_filter *filter, struct span bytes, bool is_last,
+                               struct buf *out)
+{
+    masker_feed(masker_of(filter), bytes, is_last, out);
+    return NULL;
+}
+
+static void filter_trailers(struct response_filter *filter, struct http_fields *trailers,
+                            struct arena *arena)
+{
+    *trailers = mask_fields(masker_of(filter)->mask, *trailers, arena);
+}
+
+static void filter_free(struct response_filter *filter)
+{
+    masker_free(masker_of(filter));
+    free(filter);
+}
+
+struct response_filter *mask_filter_new(const struct mask *mask)
+{
+    struct mask_filter *f = mem_alloc(sizeof *f);
+    *f = (struct mask_filter){
+        .filter = {filter_head, filter_body, filter_trailers, filter_free, .keeps_length = true},
+        .masker.mask = mask,
+    };
+    return &f->filter;
+}

@@ -1,0 +1,165 @@
+#include "proxy/payload/secret.h"
+
+#include <stdlib.h>
+
+#include "lib/encoding.h"
+
+/* Spellings */
+
+static void add_spelling(struct secret_value *value, struct buf *spelling)
+{
+    bool is_new = true;
+    for (size_t i = 0; i < value->spelling_count; i++)
+        is_new &= !span_equal(value->spellings[i], buf_peek(spelling));
+    if (is_new) {
+        value->spellings =
+            arena_grow(value->arena, value->spellings, value->spelling_count, sizeof(struct span));
+        value->spellings[value->spelling_count++] = arena_copy(value->arena, buf_peek(spelling));
+    }
+    explicit_bzero(spelling->data, spelling->cap);
+    buf_free(spelling);
+}
+
+/* The characters that depend on the text alone, when `offset` bytes of a group come before it. */
+static void add_base64(struct secret_value *value, size_t offset, const char *last_two)
+{
+    struct buf plain = {0}, coded = {0}, spelling = {0};
+    buf_append(&plain, span_take(SPAN("\0\0"), offset));
+    buf_append(&plain, value->text);
+    base64_encode(&coded, buf_peek(&plain));
+    for (size_t i = (offset * 8 + 5) / 6; i < buf_len(&plain) * 8 / 6; i++) {
+        char c = buf_peek(&coded).ptr[i];
+        buf_append_byte(&spelling, (char)(c == '+' || c == '/' ? last_two[c == '/'] : c));
+    }
+    add_spelling(value, &spelling);
+    buf_free(&plain);
+    buf_free(&coded);
+}
+
+/* Encoders differ in the case of their digits, and in whether they spare a slash. */
+static void add_percent(struct secret_value *value, bool is_upper, bool spares_slash)
+{
+    struct buf spelling = {0};
+    for (size_t i = 0; i < value->text.len; i++) {
+        char c = value->text.ptr[i];
+        if (is_unreserved(c) || (c == '/' && spares_slash))
+            buf_append_byte(&spelling, c);
+        else
+            buf_printf(&spelling, is_upper ? "%%%02X" : "%%%02x", (uint8_t)c);
+    }
+    add_spelling(value, &spelling);
+}
+
+static void add_json(struct secret_value *value, struct span backslashed, struct span numbered,
+                     bool is_upper)
+{
+    struct buf spelling = {0};
+    for (size_t i = 0; i < value->text.len; i++) {
+        char c = value->text.ptr[i];
+        if (span_has(numbered, c))
+            buf_printf(&spelling, is_upper ? "\\u%04X" : "\\u%04x", (uint8_t)c);
+        else
+            buf_printf(&spelling, "%s%c", span_has(backslashed, c) ? "\\" : "", c);
+    }
+    add_spelling(value, &spelling);
+}
+
+static void spell(struct secret_value *value)
+{
+    add_json(value, SPAN(""), SPAN(""), false); /* as it is */
+    add_json(value, SPAN("\"\\"), SPAN(""), false);
+    add_json(value, SPAN("\"\\/"), SPAN(""), false);     /* PHP */
+    add_json(value, SPAN("\"\\"), SPAN("<>&"), false);   /* Go */
+    add_json(value, SPAN("\"\\"), SPAN("<>&='"), false); /* Gson */
+    add_json(value, SPAN("\\"), SPAN("<>&+'\"`"), true); /* .NET */
+    for (int i = 0; i < 4; i++)
+        add_percent(value, (i & 1) != 0, (i & 2) != 0);
+    for (size_t offset = 0; offset < 3; offset++) {
+        add_base64(value, offset, "+/");
+        add_base64(value, offset, "-_");
+    }
+}
+
+/* Values */
+
+static bool is_printable(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if ((uint8_t)text.ptr[i] < ' ' || (uint8_t)text.ptr[i] > '~')
+            return false;
+    return true;
+}
+
+struct secret_value *secret_value_new(struct span text, struct error *error)
+{
+    text = span_trim(span_skip(text, span_starts(text, SPAN("\xef\xbb\xbf")) ? 3 : 0));
+    if (text.len < SECRET_MIN || text.len > SECRET_MAX || !is_printable(text)) {
+        fail(error, "it must be one line of %d to %d printable ASCII characters", SECRET_MIN,
+             (int)SECRET_MAX);
+        return NULL;
+    }
+    struct arena *arena = arena_new();
+    struct secret_value *value = arena_alloc(arena, 1, sizeof *value);
+    value->holders = 1;
+    value->arena = arena;
+    value->text = text;
+    spell(value);
+    value->text = value->spellings[0];
+    return value;
+}
+
+struct secret_value *secret_value_hold(struct secret_value *value)
+{
+    if (value != NULL)
+        value->holders++;
+    return value;
+}
+
+void secret_value_release(struct secret_value *value)
+{
+    if (value == NULL || --value->holders > 0)
+        return;
+    for (size_t i = 0; i < value->spelling_count; i++)
+        explicit_bzero((char *)value->spellings[i].ptr, value->spellings[i].len);
+    arena_free(value->arena);
+}
+
+/* Cells */
+
+void secret_cell_init(struct secret_cell *cell)
+{
+    *cell = (struct secret_cell){0};
+    pthread_mutex_init(&cell->lock, NULL);
+}
+
+void secret_cell_destroy(struct secret_cell *cell)
+{
+    secret_value_release(cell->current);
+    secret_value_release(cell->previous);
+    pthread_mutex_destroy(&cell->lock);
+}
+
+void secret_cell_put(struct secret_cell *cell, struct secret_value *value, usec ttl)
+{
+    pthread_mutex_lock(&cell->lock);
+    struct secret_value *dropped = value;
+    if (cell->current == NULL || !span_equal(cell->current->text, value->text)) {
+        dropped = cell->previous;
+        cell->previous = cell->current;
+        cell->current = value;
+    }
+    cell->expires = clock_now() + ttl;
+    cell->renew_at = cell->expires - ttl / 4;
+    cell->is_being_fetched = cell->has_failed = false;
+    pthread_mutex_unlock(&cell->lock);
+    secret_value_release(dropped);
+}
+
+struct secret_value *secret_cell_get(struct secret_cell *cell)
+{
+    pthread_mutex_lock(&cell->lock);
+    struct secret_value *value =
+        clock_now() < cell->expires ? secret_value_hold(cell->current) : NULL;
+    pthread_mutex_unlock(&cell->lock);
+    return value;
+}

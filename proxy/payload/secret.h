@@ -1,0 +1,46 @@
+/* secret.h: a value that must stay outside the sandbox, and the cell that holds its latest. Any
+ * thread may use both. */
+#ifndef POSTERN_PAYLOAD_SECRET_H
+#define POSTERN_PAYLOAD_SECRET_H
+
+#include <pthread.h>
+
+#include "lib/arena.h"
+#include "lib/clock.h"
+#include "lib/error.h"
+
+/* Masking a shorter one would spoil ordinary text. */
+#define SECRET_MIN 8
+#define SECRET_MAX (8 * KIB)
+
+/* It never changes, and is wiped when its last holder lets go. */
+struct secret_value {
+    _Atomic size_t holders;
+    struct arena *arena;
+    struct span text;
+    struct span *spellings; /* the text itself, and as base64, URLs and JSON would have it */
+    size_t spelling_count;
+};
+
+/* Trims `text` and a byte-order mark. The error does not quote it. */
+struct secret_value *secret_value_new(struct span text, struct error *error);
+/* Both pass NULL by. */
+struct secret_value *secret_value_hold(struct secret_value *value);
+void secret_value_release(struct secret_value *value);
+
+struct secret_cell {
+    pthread_mutex_t lock;
+    struct secret_value *current;
+    struct secret_value *previous; /* an origin may still accept it, or echo it */
+    usec renew_at, expires;
+    bool is_being_fetched, has_failed;
+};
+
+void secret_cell_init(struct secret_cell *cell);
+void secret_cell_destroy(struct secret_cell *cell);
+/* Takes `value`, which is good for `ttl`; that may be UNLIMITED. */
+void secret_cell_put(struct secret_cell *cell, struct secret_value *value, usec ttl);
+/* Returns it held, or NULL if there is none or it has expired. */
+struct secret_value *secret_cell_get(struct secret_cell *cell);
+
+#endif

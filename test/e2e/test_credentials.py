@@ -1,0 +1,226 @@
+"""The gate adds a secret that the sandbox, the log and postern's own words never show."""
+
+import base64
+import gzip
+import json
+import urllib.parse
+
+import pytest
+
+from kit import HOST, KIB, MIB, OTHER, http2, websocket
+from kit.message import CHUNKED, chunk, head, last_chunk, length
+from kit.origin import reply
+from kit.traffic import in_parallel
+from kit.waiting import until
+
+KEY = "real+key/4f9a=7c21<d0b8>4e55"
+STARS = b"*" * len(KEY)
+SECRETS = {"key": {"env": "REAL_KEY", "placeholder": "API_KEY"}}
+
+
+def rule(credential="key", host=HOST, **more):
+    return {"host": host, "credential": credential, **more}
+
+
+def basic(user):
+    return base64.b64encode(f"{user}:{KEY}".encode()).decode()
+
+
+@pytest.fixture(autouse=True)
+def nothing_shows_it(proxy):
+    proxy.env["REAL_KEY"] = KEY
+    yield
+    if proxy.has_served:
+        told = b"".join(path.read_bytes() for path in proxy.state.glob("*.state"))
+        told += proxy.log.everything() + proxy.stderr.encode()
+        assert not any(text.encode() in told for text in (KEY, urllib.parse.quote(KEY, safe="")))
+
+
+def start(proxy, *rules, secrets=SECRETS, **settings):
+    proxy.start({"allow": list(rules) or [rule()]}, secrets=secrets, **settings)
+
+
+@pytest.mark.parametrize("form, target, fields", [
+    ({}, "/p?a=1&page_token=2", [("Authorization", f"Bearer {KEY}")]),
+    ({"header": "X-Own"}, "/p?a=1&page_token=2", [("X-Own", KEY)]),
+    ({"basic": "git"}, "/p?a=1&page_token=2", [("Authorization", f"Basic {basic('git')}")]),
+    ({"query": "k"}, f"/p?a=1&page_token=2&k={urllib.parse.quote(KEY, safe='')}", []),
+], ids=["bearer", "header", "basic", "query"])
+def test_it_takes_the_place_of_whatever_the_sandbox_brought(proxy, origin, form, target, fields):
+    start(proxy, rule({"secret": "key", **form}))
+    own = [(name, "foreign") for name in ("authorization", "X_Api_Key", "Cookie", "Private-Token",
+                                          form.get("header", "X-Auth-Token"))]
+    query = f"Access%5Ftoken=foreign&a=1&x=0;key=foreign&page_token=2&{form.get('query', 'key')}=f"
+    proxy.client("https").get(f"/p?{query}", own)
+    assert (origin.requests[0].target, origin.requests[0].fields[1:]) == (target, fields)
+    assert proxy.log.one("request", method="GET")["credential"] == "key"
+
+
+def test_where_it_never_goes(proxy, origin):
+    start(proxy, rule(host="*.example.test"), secrets={"key": {"env": "REAL_KEY", "hosts": HOST}})
+    client = proxy.client("https")
+    assert proxy.client().get("/", [("Authorization", "foreign")]).status == 200
+    assert client.request("TRACE", "/").status == 200
+    assert client.get("/", [("X-HTTP-Method-Override", "TRACE")]).status == 200
+    assert proxy.client("https", OTHER).get().status == 200
+    assert [request.get("Authorization") for request in origin.requests] == [None] * 4
+
+
+def test_preset_gives_it_to_its_own_hosts_in_their_own_form(proxy, origin):
+    names = ["github.com", "api.github.com", "objects.githubusercontent.com"]
+    origin.listen(443, "11.22.33.9", tls=origin.ca.server_context(names))
+    start(proxy, {"preset": "github", "credential": "key"},
+          upstream={"hosts": dict.fromkeys(names, "11.22.33.9")})
+    for name in names:
+        assert proxy.client("https", name).get("/a/b").status == 200
+    assert [request.get("Authorization") for request in origin.requests] == [
+        f"Basic {basic('x-access-token')}", f"Bearer {KEY}", None]
+
+
+def test_echo_is_masked_in_every_part_and_spelling(proxy, origin):
+    text = " ".join([KEY, urllib.parse.quote(KEY), json.dumps(KEY).replace("/", "\\/"), basic("a")])
+    origin.serve_raw("/e", head("HTTP/1.1 103 Hint", [("X", KEY)])
+                     + head(f"HTTP/1.1 401 {KEY}", [("X", KEY), CHUNKED])
+                     + b"".join(chunk(bytes([byte])) for byte in text.encode())
+                     + last_chunk([("T", KEY)]))
+    start(proxy, {"host": HOST, "paths": "/e"}, rule())
+    client = proxy.client("https")
+    hint, response = client.get("/e"), client.response()
+    assert [hint.get("X"), response.phrase, response.get("X"), response.trailers[0][1]] == [
+        STARS.decode()] * 4
+    assert len(response.body) == len(text) and len(response.body.replace(b"*", b"")) < 14
+    assert proxy.log.content(proxy.log.response("/e")["body"]) == response.body
+
+
+def test_plain_body_keeps_its_length_and_only_a_doubtful_tail_waits(proxy, origin):
+    def talk(request):
+        request.wire.send(head("HTTP/1.1 200 OK", [length(9)]) + b"one real")
+        until(lambda: seen, "the client to see the start")
+        request.wire.send(b"!")
+
+    seen = []
+    origin.on("/s", talk)
+    start(proxy)
+    client = proxy.client("https")
+    client.begin("GET", "/s")
+    assert client.response_head().get("Content-Length") == "9"
+    seen.append(client.read_some())
+    assert (seen, client.read(5)) == ([b"one "], b"real!")
+
+
+def test_body_that_expands_is_decoded_in_little_memory(proxy, origin):
+    origin.serve("/z", gzip.compress(bytes(96 * MIB) + KEY.encode()), [("Content-Encoding", "gzip")])
+    start(proxy, rule(bodies="none"))
+    client, before = proxy.client("https"), proxy.peak_memory()
+    client.begin("GET", "/z")
+    response, size, end = client.response_head(), 0, b""
+    for piece in response.pieces():
+        size, end = size + len(piece), (end + piece)[-len(KEY):]
+    assert (response.get("Content-Encoding"), size, end) == (None, 96 * MIB + len(KEY), STARS)
+    assert proxy.peak_memory() - before < 48 * MIB
+
+
+@pytest.mark.parametrize("coding, body", [("compress", KEY.encode()), ("gzip", KEY.encode()),
+                                          ("gzip", gzip.compress(KEY.encode()[:-1])[:-4])],
+                         ids=["unknown", "false", "cut"])
+def test_body_that_cannot_be_read_does_not_pass(proxy, origin, coding, body):
+    origin.serve("/z", body, [("Content-Encoding", coding)])
+    start(proxy)
+    response = proxy.client("https").get("/z")
+    assert response.status == 502 or (not response.whole and not response.body)
+    assert proxy.log.response("/z")["reason"] == "upstream_invalid"
+
+
+def test_http2_and_websocket_echoes(proxy, origin):
+    def tell(peer):
+        number = peer.next_request()
+        peer.answer(number, peer.streams[number].get("authorization").encode())
+
+    origin.on("/ws", lambda request: websocket.accept(request, then=websocket.frame(
+        b"." * (16 * KIB - 9) + request.get("Authorization")[7:].encode(), mask=b"")))
+    http2.listen(origin, tell)
+    start(proxy, rule(ports=[443, http2.PORT]))
+    assert proxy.client("https", port=http2.PORT).get().body == b"Bearer " + STARS
+    client = websocket.upgrade(proxy.client("https"))
+    first, second = websocket.read(client), websocket.read(client)
+    assert (first[:2], second[:2]) == ((websocket.TEXT, False), (websocket.CONTINUATION, True))
+    assert (first[2] + second[2]).lstrip(b".") == STARS
+
+
+def test_sandbox_that_knows_it_does_not_bring_it_into_the_log(proxy, origin):
+    start(proxy, rule(), OTHER)
+    client, body = proxy.client(host=OTHER), b"." * 20 * KIB + KEY.encode()
+    client.send(client.head("POST", f"/{urllib.parse.quote(KEY, safe='')}",
+                            [("X-Note", KEY), length(len(body))]) + body[:-9])
+    until(lambda: origin.requests, "the head")
+    client.send(body[-9:])
+    assert client.response().status == 200 and origin.requests[0].body == body
+    assert proxy.log.content(proxy.log.one("response")["request_body"]).endswith(b"." + STARS)
+    proxy.refused(proxy.client(host="no.test").post("/", KEY.encode()), 403, "host_not_allowed")
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("source", [{"file": "key.txt"}, {"command": "cat key.txt"},
+                                    {"command": ["cat", "key.txt"]}], ids=str)
+def test_value_that_is_missing_comes_and_changes(proxy, origin, source):
+    def sent():
+        client.get()
+        return origin.requests and origin.requests[-1].get("Authorization")
+
+    start(proxy, secrets={"key": {**source, "ttl": "200ms"}})
+    client = proxy.client("https")
+    proxy.refused(client.get(), 503, "credential_unavailable")
+    assert not origin.connections and "the secret key cannot be had" in proxy.stderr
+    for value in (KEY, "the-next-value"):
+        (proxy.folder / "next").write_text(f"\ufeff{value}\r\n")
+        (proxy.folder / "next").rename(proxy.folder / "key.txt")
+        until(lambda: sent() == f"Bearer {value}", value)
+    origin.serve("/old", KEY.encode())
+    assert client.get("/old").body == STARS
+
+
+@pytest.mark.threads
+def test_requests_wait_for_one_run_of_a_slow_command(proxy, origin):
+    start(proxy, secrets={"key": {"command": "echo >>runs; sleep 1; echo $REAL_KEY | tee /dev/stderr"}})
+    assert in_parallel(8, lambda _: proxy.client("https").get().status) == [200] * 8
+    assert (proxy.folder / "runs").read_text() == "\n"
+
+
+def test_sessions_own_secret_is_lost_in_a_restart_and_no_other_stands_in(proxy, origin):
+    start(proxy, secrets={"key": {"command": "echo the-shared-one"}})
+    made = proxy.call("POST", "/v1/sessions", status=201, body={
+        "name": "job", "policy": "main", "secrets": {"key": {"value": KEY, "placeholder": "K"}}})
+    login = f"job:{made['token']}"
+    assert made["env"]["K"] and KEY not in str(made)
+    proxy.call("POST", "/v1/reload")
+    proxy.client("https", login=login).get()
+    proxy.client("https").get()
+    proxy.stop()
+    proxy.serve()
+    proxy.refused(proxy.client("https", login=login).get(), 503, "credential_unavailable")
+    proxy.call("PATCH", "/v1/sessions/job", {"secrets": {"key": {"value": "short"}}}, status=400)
+    proxy.call("PATCH", "/v1/sessions/job", {"secrets": {"key": {"value": KEY}}})
+    proxy.client("https", login=login).get()
+    assert [request.get("Authorization")[7:] for request in origin.requests] == [
+        KEY, "the-shared-one", KEY]
+
+
+def test_parents_error_page_does_not_show_its_credentials(proxy, origin):
+    origin.listen(8080)
+    origin.default = lambda request: reply(request, request.get("Proxy-Authorization").encode())
+    proxy.start(upstream={"proxy": "http://corp:password@11.22.33.1:8080"})
+    assert proxy.client().get().body.rstrip(b"*") == b"Basic "
+    origin.requests.clear()  # they are the parent's, with whole URLs
+
+
+@pytest.mark.parametrize("bad, said", [
+    (rule("kye"), 'did you mean "key"'),
+    (rule({"secret": "key", "format": "Bearer"}), "{}"),
+    (rule({"secret": "key", "header": "Host"}), "that header"),
+    (rule({"secret": "key", "header": "A", "query": "b"}), "remove one"),
+    (rule(mode="tunnel"), "unread"),
+    ({"preset": "alpine", "credential": "key"}, "takes a credential"),
+], ids=["name", "format", "header", "both", "tunnel", "preset"])
+def test_bad_credential_is_a_load_error(proxy, bad, said):
+    proxy.configure({"allow": [bad]}, secrets=SECRETS)
+    assert said in proxy.run("check", "--config", proxy.config, status=2).stderr.decode()

@@ -1,0 +1,89 @@
+#include "lib/encoding.h"
+#include "proxy/payload/mask.h"
+#include "test/unit/unit.h"
+
+#define SECRET "abab+/=\"<ab>&ab"
+
+static struct mask mask_of(const char *text)
+{
+    struct mask mask = {0};
+    struct secret_value *value = secret_value_new(span_of(text), &(struct error){0});
+    ck_assert_ptr_nonnull(value);
+    mask_add(&mask, value);
+    secret_value_release(value);
+    return mask;
+}
+
+static const char *const spellings[] = {
+    SECRET,
+    "abab+/=\\\"<ab>&ab",
+    "abab+\\/=\\\"<ab>&ab",
+    "abab+/=\\\"\\u003cab\\u003e\\u0026ab",
+    "abab%2B%2F%3D%22%3Cab%3E%26ab",
+    "abab%2b/%3d%22%3cab%3e%26ab",
+};
+
+TEST_EACH(each_spelling_becomes_as_many_stars, COUNT_OF(spellings))
+{
+    struct mask mask = mask_of(" " SECRET "\r\n");
+    struct arena *arena = arena_new();
+    struct span masked =
+        mask_text(&mask, span_of(arena_printf(arena, "[%s]", spellings[row])), arena);
+    ck_assert_uint_eq(strspn(masked.ptr + 1, "*"), strlen(spellings[row]));
+    ck_assert_uint_eq(masked.len, strlen(spellings[row]) + 2);
+    arena_free(arena);
+    mask_free(&mask);
+}
+
+TEST_EACH(base64_is_masked_behind_a_user_of_any_length, 3)
+{
+    struct mask mask = mask_of(SECRET);
+    struct arena *arena = arena_new();
+    struct buf coded = {0};
+    base64_encode(&coded, span_of(arena_printf(arena, "%.*s:" SECRET "!", row, "us")));
+    const char *stars = strchr(mask_text(&mask, buf_peek(&coded), arena).ptr, '*');
+    ck_assert_ptr_nonnull(stars);
+    ck_assert_uint_ge(strspn(stars, "*"), strlen(SECRET) * 4 / 3 - 1);
+    buf_free(&coded);
+    arena_free(arena);
+    mask_free(&mask);
+}
+
+TEST(a_stream_is_masked_like_the_whole_however_it_is_split)
+{
+    struct mask mask = mask_of(SECRET);
+    struct arena *arena = arena_new();
+    for (int round = 0; round < 300; round++) {
+        struct buf text = {0}, out = {0};
+        for (int i = 0; i < 8; i++) {
+            struct span part = span_of(spellings[unit_random_below(COUNT_OF(spellings))]);
+            buf_append(&text, span_take(part, 1 + unit_random_below(2 * part.len)));
+        }
+        struct masker masker = {.mask = &mask};
+        for (struct span rest = buf_peek(&text); rest.len > 0;) {
+            struct span some = span_take(rest, 1 + unit_random_below(20));
+            rest = span_skip(rest, some.len);
+            masker_feed(&masker, some, rest.len == 0, &out);
+        }
+        ck_assert(span_equal(buf_peek(&out), mask_text(&mask, buf_peek(&text), arena)));
+        masker_free(&masker);
+        buf_free(&text);
+        buf_free(&out);
+    }
+    arena_free(arena);
+    mask_free(&mask);
+}
+
+TEST_EACH(only_a_tail_that_could_begin_it_is_held_unless_that_is_forgiven, 2)
+{
+    struct mask mask = mask_of("secret-value");
+    struct masker masker = {.mask = &mask, .leniency = row == 0 ? 0 : 3};
+    struct buf out = {0};
+    masker_feed(&masker, SPAN("a sec"), false, &out);
+    assert_span_eq(buf_peek(&out), row == 0 ? "a " : "a sec");
+    masker_feed(&masker, SPAN("ret-value!"), false, &out);
+    assert_span_eq(buf_peek(&out), row == 0 ? "a ************!" : "a sec*********!");
+    masker_free(&masker);
+    buf_free(&out);
+    mask_free(&mask);
+}
