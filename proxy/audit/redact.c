@@ -114,7 +114,12 @@ static inline bool is_among(struct audit_names patterns, struct span name)
 
 bool redact_knows_as_credential(struct span name)
 {
-    return is_among(NAMES(secret_headers), name);
+    /* CGI and its heirs cannot tell `_` from `-`. The list needs only the end of a long name. */
+    char end[64];
+    name = span_skip(name, name.len - MIN(name.len, sizeof end));
+    for (size_t i = 0; i < name.len; i++)
+        end[i] = (char)(name.ptr[i] == '_' ? '-' : name.ptr[i]);
+    return is_among(NAMES(secret_headers), (struct span){end, name.len});
 }
 
 static bool is_secret_header(const struct audit_redaction *changes, struct span name)

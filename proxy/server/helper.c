@@ -1,7 +1,9 @@
-/* A request is one byte. The answer is its length, and then what the errand gave. */
+/* A configuration comes back on the link, after its length. A secret comes on a pipe of its own, so
+ * that no fetch waits for another. */
 #include "proxy/server/helper.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,13 +12,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/courier.h"
 #include "lib/file.h"
 #include "proxy/server/dossier.h"
+#include "proxy/server/secret_errand.h"
 
 #define LINK_FD 3
 
 enum errand {
-    ERRAND_LOAD_CONFIG = 1
+    ERRAND_LOAD_CONFIG = 1,
+    ERRAND_FETCH_SECRET,
+};
+
+struct request {
+    char errand;
+    struct token_hash secret;
 };
 
 struct helper {
@@ -24,27 +34,61 @@ struct helper {
     const char *state_dir;
     pid_t pid;
     int link;
+    bool is_lost;
+    struct known_configs known; /* on the helper's side */
+    size_t fetches;
 };
 
 /* The helper's side */
 
 /* In a process of its own, so that a file that never answers holds up only this errand. */
-static _Noreturn void run_errand(const struct helper *helper, int answer_fd)
+static void begin_errand(unsigned seconds)
 {
     sigset_t alarm_only;
     sigemptyset(&alarm_only);
     sigaddset(&alarm_only, SIGALRM);
     signal(SIGALRM, SIG_DFL);
     pthread_sigmask(SIG_UNBLOCK, &alarm_only, NULL);
-    alarm(ERRAND_SECONDS);
+    alarm(seconds);
     close(LINK_FD);
+}
+
+static _Noreturn void run_errand(const struct helper *helper, int answer_fd)
+{
+    begin_errand(ERRAND_SECONDS);
     struct buf answer = {0};
     dossier_gather(helper->source, helper->state_dir, &answer);
     _exit(file_write_all(answer_fd, buf_peek(&answer)) ? 0 : 1);
 }
 
+static void learn_secrets(struct helper *helper, int dossier_fd, size_t size)
+{
+    char *dossier = size > 0 ? mmap(NULL, size, PROT_READ, MAP_SHARED, dossier_fd, 0) : MAP_FAILED;
+    if (dossier == MAP_FAILED)
+        return;
+    struct config *config =
+        dossier_load(helper->source, (struct span){dossier, size}, &(struct error){0});
+    known_configs_add(&helper->known, config);
+    config_free(config);
+    munmap(dossier, size);
+}
+
+/* The proxy hears of any failure as the pipe's closing. */
+static void fetch_secret(struct helper *helper, const struct token_hash *name, int pipe_fd)
+{
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        helper->fetches--;
+    pid_t child = helper->fetches < (size_t)CONFIGS_KNOWN * SECRETS_MAX ? fork() : -1;
+    if (child == 0) {
+        begin_errand(ERRAND_SECONDS + 1); /* a command's own time runs out first */
+        secret_errand_run(&helper->known, name, helper->state_dir, pipe_fd);
+        _exit(0);
+    }
+    helper->fetches += child > 0;
+}
+
 /* An errand that did not finish has an empty answer. */
-static bool answer_request(const struct helper *helper)
+static bool load_config(struct helper *helper)
 {
     int answer_fd = memfd_create("answer", MFD_CLOEXEC);
     pid_t child = answer_fd >= 0 ? fork() : -1;
@@ -56,14 +100,29 @@ static bool answer_request(const struct helper *helper)
     bool is_sent = file_write_all(LINK_FD, (struct span){(const char *)&size, sizeof size});
     for (off_t at = 0; is_sent && at < size;)
         is_sent = sendfile(LINK_FD, answer_fd, &at, (size_t)(size - at)) > 0;
+    learn_secrets(helper, answer_fd, (size_t)size);
     if (answer_fd >= 0)
         close(answer_fd);
     return is_sent;
 }
 
+static bool answer_request(struct helper *helper)
+{
+    struct request request;
+    int pipe_fd = -1;
+    if (!courier_receive(LINK_FD, &request, sizeof request, &pipe_fd))
+        return false;
+    if (pipe_fd < 0)
+        return request.errand == ERRAND_LOAD_CONFIG && load_config(helper);
+    if (request.errand == ERRAND_FETCH_SECRET)
+        fetch_secret(helper, &request.secret, pipe_fd);
+    close(pipe_fd);
+    return request.errand == ERRAND_FETCH_SECRET;
+}
+
 /* Signals meant for the proxy reach its whole group, and a reader of its stdout waits for every
  * writer to go. */
-static _Noreturn void help(const struct helper *helper, int link)
+static _Noreturn void help(struct helper *helper, int link)
 {
     sigset_t all;
     sigfillset(&all);
@@ -74,16 +133,15 @@ static _Noreturn void help(const struct helper *helper, int link)
         dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         _exit(1);
     closefrom(LINK_FD + 1);
-    for (char request = 0; read(LINK_FD, &request, 1) == 1 && request == ERRAND_LOAD_CONFIG;)
-        if (!answer_request(helper))
-            break;
+    while (answer_request(helper))
+        continue;
     _exit(0);
 }
 
 /* The proxy's side */
 
-struct helper *helper_start(const struct config_source *source, const char *state_dir,
-                            struct error *error)
+struct helper *helper_start(const struct config_source *source, const struct config *config,
+                            const char *state_dir, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
@@ -93,9 +151,10 @@ struct helper *helper_start(const struct config_source *source, const char *stat
     struct timeval patience = {.tv_sec = 2 * (time_t)ERRAND_SECONDS};
     setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     struct helper *helper = mem_alloc(sizeof *helper);
-    *helper = (struct helper){source, state_dir, fork(), ends[0]};
+    *helper = (struct helper){source, state_dir, fork(), .link = ends[0]};
     if (helper->pid == 0) {
         close(ends[0]);
+        known_configs_add(&helper->known, config);
         help(helper, ends[1]);
     }
     if (helper->pid < 0) {
@@ -112,7 +171,7 @@ void helper_stop(struct helper *helper)
     if (helper == NULL)
         return;
     /* One that still answers is idle, and ends at once. Any other is not waited for. */
-    if (helper->link >= 0 && close(helper->link) == 0 && helper->pid > 0)
+    if (close(helper->link) == 0 && !helper->is_lost && helper->pid > 0)
         waitpid(helper->pid, NULL, 0);
     free(helper);
 }
@@ -133,9 +192,9 @@ static bool receive(int link, char *into, size_t size)
 
 static bool ask(struct helper *helper, enum errand errand, struct buf *answer, struct error *error)
 {
-    char request = (char)errand;
+    struct request request = {.errand = (char)errand};
     int64_t size = 0;
-    if (helper->link >= 0 && send(helper->link, &request, 1, MSG_NOSIGNAL) == 1 &&
+    if (!helper->is_lost && courier_send(helper->link, &request, sizeof request, -1) &&
         receive(helper->link, (char *)&size, sizeof size) && size >= 0 &&
         receive(helper->link, buf_reserve(answer, (size_t)size + 1), (size_t)size)) {
         buf_commit(answer, (size_t)size);
@@ -144,9 +203,8 @@ static bool ask(struct helper *helper, enum errand errand, struct buf *answer, s
                     ERRAND_SECONDS);
     }
     /* A late answer would be taken for the next one. */
-    if (helper->link >= 0)
-        close(helper->link);
-    helper->link = -1;
+    shutdown(helper->link, SHUT_RDWR);
+    helper->is_lost = true;
     return fail(error, "the helper process has ended or does not answer; restart postern");
 }
 
@@ -158,4 +216,19 @@ struct config *helper_load_config(struct helper *helper, struct error *error)
                                 : NULL;
     buf_free(&answer);
     return config;
+}
+
+bool helper_fetch_secret(struct helper *helper, const struct secret *secret, struct buf *out,
+                         struct error *error)
+{
+    struct request request = {ERRAND_FETCH_SECRET, secret_errand_name(secret)};
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail(error, "cannot make a pipe: %m");
+    bool is_asked = courier_send(helper->link, &request, sizeof request, ends[1]);
+    close(ends[1]);
+    bool is_fetched = is_asked ? secret_errand_read(ends[0], out, error)
+                               : fail(error, "the helper process has ended; restart postern");
+    close(ends[0]);
+    return is_fetched;
 }

@@ -1,6 +1,6 @@
 /* helper.h: a process that stays outside the confinement, for the few errands that must.
  *
- * It takes the proxy for hostile. A request names an errand and nothing else: which files are read
+ * It takes the proxy for hostile. A request names no path and no command: what is read or run
  * follows from the command line and from the configuration as the helper itself reads it. */
 #ifndef POSTERN_SERVER_HELPER_H
 #define POSTERN_SERVER_HELPER_H
@@ -12,13 +12,17 @@
 
 struct helper;
 
-/* Forks, so call it before any thread is started. It borrows `source`. The helper reads nothing by
+/* Forks, so call it before any thread is started. It borrows `source`, of which `config`
+ * was loaded; that may be NULL. The helper reads nothing by
  * way of `state_dir`, which the proxy can write. It ends when the proxy does, however that ends. */
-struct helper *helper_start(const struct config_source *source, const char *state_dir,
-                            struct error *error);
+struct helper *helper_start(const struct config_source *source, const struct config *config,
+                            const char *state_dir, struct error *error);
 void helper_stop(struct helper *helper);
 
 /* Like config_load(). It waits for the helper, and is for one thread at a time. */
 struct config *helper_load_config(struct helper *helper, struct error *error);
+/* Like secret_fetch(). Many threads may call it at once. */
+MUST_USE bool helper_fetch_secret(struct helper *helper, const struct secret *secret,
+                                  struct buf *out, struct error *error);
 
 #endif

@@ -57,7 +57,7 @@ static bool take_process(struct server *s, struct error *error)
 {
     s->signals = process_prepare(error);
     if (s->signals >= 0)
-        s->helper = helper_start(s->source, s->config->state_dir, error);
+        s->helper = helper_start(s->source, s->config, s->config->state_dir, error);
     return s->helper != NULL && user_become(s->config, error);
 }
 
@@ -208,11 +208,12 @@ static bool open_admin(struct server *s, struct error *error)
     return true;
 }
 
-static bool fetch_secret(struct vault *vault, const struct config *config,
-                         const struct secret *secret, struct buf *out, struct error *error)
+static bool fetch_secret(struct vault *vault, const struct secret *secret, struct buf *out,
+                         struct error *error)
 {
-    (void)vault, (void)config;
-    return secret_fetch(secret, out, error);
+    struct helper *helper = CONTAINER_OF(vault, struct server, vault)->helper;
+    return helper != NULL ? helper_fetch_secret(helper, secret, out, error)
+                          : secret_fetch(secret, out, error);
 }
 
 static bool start_workers(struct server *s, struct error *error)
@@ -316,11 +317,11 @@ static bool close_state(struct server *s, struct error *error)
 
 static void free_server(struct server *s)
 {
+    vault_destroy(&s->vault);
     helper_stop(s->helper);
     packets_close(s->packets);
     doors_free(&s->doors);
     crew_free(s->crew);
-    vault_destroy(&s->vault);
     buf_free(&s->setup.files.ca);
     buf_free(&s->setup.files.bundle);
     census_free(s->setup.egress.census);

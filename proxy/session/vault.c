@@ -33,10 +33,9 @@ static void *run_fetch(void *context)
     const struct secret *secret = fetch->secret;
     struct buf text = {0};
     struct error error;
-    struct secret_value *value =
-        fetch->vault->fetch(fetch->vault, fetch->config, secret, &text, &error)
-            ? secret_value_new(buf_peek(&text), &error)
-            : NULL;
+    struct secret_value *value = fetch->vault->fetch(fetch->vault, secret, &text, &error)
+                                     ? secret_value_new(buf_peek(&text), &error)
+                                     : NULL;
     if (value != NULL)
         secret_cell_put(secret->cell, value, secret->ttl);
     else

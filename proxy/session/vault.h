@@ -8,9 +8,9 @@
 
 /* Set `fetch` and call vault_init(). */
 struct vault {
-    /* As secret_fetch(), of a secret of `config`. Many threads may call it at once. */
-    bool (*fetch)(struct vault *vault, const struct config *config, const struct secret *secret,
-                  struct buf *out, struct error *error);
+    /* As secret_fetch(). Many threads may call it at once. */
+    bool (*fetch)(struct vault *vault, const struct secret *secret, struct buf *out,
+                  struct error *error);
     pthread_mutex_t lock;
     struct list fetches;
 };

@@ -127,7 +127,7 @@ TEST_EACH(the_helper_reads_nothing_that_the_proxy_could_steer, COUNT_OF(routes))
               symlink("loop", "loop") == 0);
     struct error error;
     struct config_source source = {.path = "c.yaml", .state_dir = state};
-    struct helper *helper = helper_start(&source, state, &error);
+    struct helper *helper = helper_start(&source, NULL, state, &error);
 
     struct buf text = {0};
     buf_printf(&text, "policies: {p: {}}\nsessions: {s: {policy: p, token_file: %s}}\n",
