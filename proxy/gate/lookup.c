@@ -62,7 +62,8 @@ enum reason gate_judge_lookup(struct gate *gate, struct endpoint client,
                               const struct dns_query *query)
 {
     struct session *session = directory_at_source(gate->directory, client.ip);
-    struct source *source = census_find_source(gate->census, client.ip);
+    /* A datagram's address costs nothing to change, so all strangers count as one source. */
+    struct source *source = census_find_source(gate->census, (struct ip){0});
     enum reason reason = judge(gate, session, query);
     tally_add(reason == REASON_NONE ? &gate->tally->lookups_allowed : &gate->tally->lookups_denied,
               1);

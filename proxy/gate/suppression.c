@@ -53,7 +53,7 @@ static void record_counts(const struct report *report, const uint32_t counts[UNR
     struct buf *record = audit_event_begin(report->gate->audit, "suppressed");
     if (report->session != NULL)
         session_describe(report->session, record);
-    else
+    else if (!ip_is_unspecified(report->source->ip))
         jw_string(record, "source", ip_text(report->source->ip).text);
     jw_number(record, "count", total);
     jw_object(record, "reasons");

@@ -90,3 +90,12 @@ def test_flood_is_answered_and_counted(proxy):
     proxy.stop()
     counted = sum(record["count"] for record in proxy.log.records("suppressed"))
     assert counted > 0 and counted + len(proxy.log.records("dns")) == 500
+
+
+def test_strangers_gain_no_records_by_changing_their_address(proxy):
+    proxy.start(listen=LISTEN)
+    sources = [f"127.1.{n // 250}.{n % 250 + 1}" for n in range(500)]
+    assert {look_up(HOST, source=source)[0] for source in sources} == {"REFUSED"}
+    proxy.stop()
+    counted = sum(record["count"] for record in proxy.log.records("suppressed"))
+    assert counted > 0 and counted + len(proxy.log.records("dns")) == 500
