@@ -2,6 +2,7 @@
 #include "proxy/jail/firewall.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
 #include <libmnl/libmnl.h>
 #include <nftables/libnftables.h>
 #include <stdlib.h>
@@ -143,6 +144,44 @@ static bool check_port(const struct sandbox_config *sandbox, const struct net_li
     return true;
 }
 
+/* An address that stands alone, as routed sandboxes' gateway may on a dummy, has no network. */
+static bool is_on_a_network(const struct ifaddrs *address)
+{
+    int family = address->ifa_addr != NULL ? address->ifa_addr->sa_family : AF_UNSPEC;
+    if ((family != AF_INET && family != AF_INET6) || address->ifa_netmask == NULL)
+        return false;
+    struct ip mask = endpoint_from_sockaddr(address->ifa_netmask).ip;
+    return mask.bytes[sizeof mask.bytes - 1] != 0xff;
+}
+
+static bool check_address(const struct sandbox_config *sandbox, const struct net_links *links,
+                          const struct ifaddrs *address, struct error *error)
+{
+    const struct net_link *link = links_find(links, address->ifa_name);
+    if (link == NULL || !is_on_a_network(address) || is_sandbox_interface(sandbox, link) ||
+        is_sandbox_interface(sandbox, links_master(links, link)))
+        return true;
+    for (size_t i = 0; i < sandbox->subnet_count; i++)
+        if (cidr_contains(sandbox->subnets[i], endpoint_from_sockaddr(address->ifa_addr).ip))
+            return fail(error,
+                        "the subnet %s takes in the network of %s, whose hosts would be cut off; "
+                        "narrow it, or add %s to sandbox.interfaces if they are sandboxes",
+                        cidr_text(sandbox->subnets[i]).text, link->name, link->name);
+    return true;
+}
+
+/* The rules drop whatever comes from a subnet by another interface, the operator's SSH too. */
+static bool check_subnets(const struct sandbox_config *sandbox, const struct net_links *links,
+                          struct error *error)
+{
+    struct ifaddrs *addresses = NULL;
+    bool fits = getifaddrs(&addresses) == 0 || fail(error, "cannot list the addresses: %m");
+    for (const struct ifaddrs *each = addresses; fits && each != NULL; each = each->ifa_next)
+        fits = check_address(sandbox, links, each, error);
+    freeifaddrs(addresses);
+    return fits;
+}
+
 static bool check_links(const struct sandbox_config *sandbox, const struct net_links *links,
                         struct error *error)
 {
@@ -152,7 +191,7 @@ static bool check_links(const struct sandbox_config *sandbox, const struct net_l
     for (size_t i = 0; i < sandbox->port_count; i++)
         if (!check_port(sandbox, links, sandbox->ports[i].name, error))
             return false;
-    return true;
+    return check_subnets(sandbox, links, error);
 }
 
 static bool may_have_a_bridge(const struct sandbox_config *sandbox, const struct net_links *links)

@@ -355,6 +355,7 @@ def test_what_is_printed_is_what_is_applied(proxy, site):
     ({"interfaces": []}, "needs both interfaces and subnets"),
     ({"subnets": "10.77.0.0/33"}, "is not an address or range"),
     ({"subnets": "0.0.0.0/0"}, "takes in the gateway's loopback"),
+    ({"subnets": [*SUBNETS, "11.22.0.0/16"]}, "takes in the network of uplink"),
     ({"ports": {"tap0": "10.78.0.5"}}, "10.78.0.5 is in none of the subnets"),
     ({"ports": {"tap0": "10.77.0.5", "tap1": "10.77.0.5"}}, "is bound to tap0 already"),
 ])
