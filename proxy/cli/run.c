@@ -1,6 +1,9 @@
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "lib/encoding.h"
+#include "proxy/audit/keys.h"
 #include "proxy/cli/commands.h"
 #include "proxy/jail/escort.h"
 #include "proxy/jail/plan.h"
@@ -36,6 +39,14 @@ static const char *new_run_directory(const char *state_dir, struct arena *arena)
     return arena_printf(arena, "%s/" RUNS_DIRECTORY "/%s-%s", state_dir, when, suffix);
 }
 
+/* Keys that root made in another user's directory would keep that user's `serve` from starting. */
+static bool may_share_keys(const char *state_dir)
+{
+    struct stat status;
+    return keys_are_there(state_dir) ||
+           (stat(state_dir, &status) == 0 && status.st_uid == geteuid());
+}
+
 /* Sets `ending` if the result is STATUS_DONE. */
 static enum status run_jailed(const struct call *call, struct config *config, int *ending)
 {
@@ -50,8 +61,8 @@ static enum status run_jailed(const struct call *call, struct config *config, in
         return cli_fail(STATUS_USAGE, &error);
 
     config->audit.copy_to_stdout = false; /* which is the command's */
-    config->audit.keys_home = config->state_dir;
-    config->state_dir = new_run_directory(config->state_dir, config->arena);
+    config->audit.keys_home = may_share_keys(plan.state_dir) ? plan.state_dir : NULL;
+    config->state_dir = new_run_directory(plan.state_dir, config->arena);
     enum escort_result result = escort_run(config, &plan, ending, &error);
     if (result == ESCORT_NOT_STARTED)
         return cli_fail(STATUS_USAGE, &error);

@@ -146,6 +146,10 @@ static const struct policy *jail_policy(struct reader *reader, const struct conf
                                         struct arena *tree)
 {
     const struct config *config = reader->config;
+    if (source->policy == NULL && source->allow_count > 0 && config->policy_count > 0)
+        warn_at(reader, 1,
+                "--allow stands in place of this file's policies, their deny rules too; to add to "
+                "one, give --policy");
     reader->origin = "--allow";
     if (source->policy == NULL && (source->allow_count > 0 || config->policy_count == 0))
         return add_flag_policy(reader, source, tree);
@@ -263,14 +267,25 @@ static bool choose_state_dir(struct reader *reader, const char *flag)
     return config->state_dir != NULL;
 }
 
+/* Those that a run does not use may hold the keys and logs of a `serve`, or of other runs. */
+static void note_state_dirs(struct reader *reader)
+{
+    const char *const each[] = {reader->config->state_dir, default_state_dir(reader)};
+    for (size_t i = 0; i < COUNT_OF(each); i++)
+        if (each[i] != NULL)
+            note_secret_file(reader, each[i]);
+}
+
 static bool read_source(struct reader *reader, const struct config_source *source,
                         struct arena *tree)
 {
     if (source->path != NULL && !read_file(reader, source, tree))
         return false;
-    if (source->is_for_jail)
+    if (source->is_for_jail) {
+        note_state_dirs(reader);
         return make_jail_session(reader, source, tree) &&
                choose_state_dir(reader, source->state_dir);
+    }
     if (source->path != NULL && source->allow_count == 0 && reader->config->session_count == 0)
         warn_at(reader, 1,
                 "there is no session, so every client is refused; add one under sessions");

@@ -141,7 +141,7 @@ struct config {
     const struct session_config *sessions; /* no two have a source in common */
     size_t session_count;
     struct table sessions_by_name;
-    const char **secret_files; /* those that it names, which a jail must not see */
+    const char **secret_files; /* files and directories that a jail must not see */
     size_t secret_file_count;
     const char *const *warnings; /* each "FILE:LINE: SENTENCE" */
     size_t warning_count;

@@ -24,6 +24,7 @@ struct jail_path {
 struct jail_plan {
     char *const *command, *const *environment; /* each ends in NULL */
     const char *directory;
+    const char *state_dir;         /* by a path that the jail cannot bend, as it could a link */
     const struct jail_path *paths; /* each after those that hold it */
     size_t path_count;
 };

@@ -68,13 +68,23 @@ static bool add_paths(struct planner *p, struct plan_words words, bool is_hidden
     return true;
 }
 
-/* Such a file may be a pipe, as from <(...), which has nothing left to hide. */
+/* It may be missing, or a pipe, as from <(...), which has nothing left to hide. */
 static void hide_file(struct planner *p, const char *file)
 {
     struct stat status;
     const char *path = file != NULL ? resolve(p, "the file", file) : NULL;
-    if (path != NULL && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+    if (path != NULL && !is_within(path, p->state_dir) && stat(path, &status) == 0 &&
+        (S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && !is_reserved(path))))
         add_path(p, path, true);
+}
+
+/* A part of it may be a link to another disk. */
+static void hide_state(struct planner *p)
+{
+    static const char *const parts[] = {AUDIT_DIRECTORY, RUNS_DIRECTORY, "ca", "keys"};
+    add_path(p, p->state_dir, true);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        hide_file(p, arena_printf(p->arena, "%s/%s", p->state_dir, parts[i]));
 }
 
 static bool add_directory(struct planner *p, const char *directory)
@@ -112,12 +122,13 @@ static bool plan_paths(struct planner *p, struct jail_plan *plan,
         !add_directory(p, plan->directory) || !add_paths(p, request->write, false) ||
         !add_paths(p, request->hide, true))
         return false;
-    add_path(p, p->state_dir, true);
+    hide_state(p);
     hide_file(p, request->config_file);
     hide_file(p, config->ca.key);
     for (size_t i = 0; i < config->secret_file_count; i++)
         hide_file(p, config->secret_files[i]);
     qsort(p->paths, p->path_count, sizeof *p->paths, compare_paths);
+    plan->state_dir = p->state_dir;
     plan->paths = p->paths;
     plan->path_count = p->path_count;
     return true;

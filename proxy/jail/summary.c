@@ -80,8 +80,7 @@ static void read_response(struct summary *s, struct span line)
 {
     struct span reason = record_word(line, "reason");
     struct span outcome = record_word(line, "outcome");
-    if (is(outcome, "complete") ||
-        (jr_get(line, "upstream").len > 0 && !is(outcome, "failed")))
+    if (is(outcome, "complete") || (jr_get(line, "upstream").len > 0 && !is(outcome, "failed")))
         tally(s, FATE_REACHED, line, SPAN(""), 1);
     else if (is(outcome, "refused"))
         tally(s, FATE_REFUSED, line, reason, 1);
@@ -89,17 +88,31 @@ static void read_response(struct summary *s, struct span line)
         tally(s, FATE_FAILED, line, reason.len > 0 ? reason : outcome, 1);
 }
 
+static int64_t number_in(struct span object, const char *key)
+{
+    int64_t number = 0;
+    return span_to_number(jr_get(object, key), UNLIMITED, &number) ? number : 0;
+}
+
+/* Not all that is only counted was refused. */
+static void read_suppressed(struct summary *s, struct span line)
+{
+    struct span reasons = jr_get(line, "reasons");
+    int64_t handshakes = number_in(reasons, "handshake");
+    s->unlisted[FATE_FAILED] += handshakes;
+    s->unlisted[FATE_REFUSED] += number_in(line, "count") - handshakes - number_in(reasons, "dns") -
+                                 number_in(reasons, "alert");
+}
+
 static void read_record(struct summary *s, struct span line)
 {
     struct span event = record_word(line, "event");
-    int64_t count = 0;
     if (is(event, "response"))
         read_response(s, line);
     else if (is(event, "handshake"))
         tally(s, FATE_FAILED, line, SPAN("the client gave up on TLS"), 1);
-    else if (is(event, "suppressed") &&
-             span_to_number(jr_get(line, "count"), UNLIMITED, &count))
-        s->unlisted[FATE_REFUSED] += count;
+    else if (is(event, "suppressed"))
+        read_suppressed(s, line);
     else if (is(record_word(line, "decision"), "deny"))
         /* A CONNECT that is refused inside is counted with the request that follows it. */
         tally(s, FATE_REFUSED, line, record_word(line, "reason"),

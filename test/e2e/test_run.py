@@ -72,11 +72,20 @@ def test_the_summary_is_short_and_repeats_only_valid_hosts(jail, resolver):
     assert "the log is in" not in jail.shell("true", "--quiet").stderr
 
 
+def test_allowed_lookups_that_were_only_counted_are_not_called_refused(jail):
+    said = jail.inside(PYTHON, "-c", f"""if True:
+        import socket
+        for _ in range(1500):
+            socket.getaddrinfo("{HOST}", 443)""").stderr
+    assert "refused" not in said and jail.log.records("dns", decision="allow")
+
+
 def test_flags_add_to_a_policy_only_if_it_is_named(jail, origin):
     jail.configure({"deny": [{"host": OTHER, "paths": ["/secret"]}]}, audit={"stdout": True})
     script = "curl -s -o /dev/null -w '%{http_code} ' https://"
     script = f"{script}{HOST}/; {script}{OTHER}/; {script}{OTHER}/secret"
-    assert jail.shell(script, "--allow", OTHER).stdout == "403 200 200 "
+    done = jail.shell(script, "--allow", OTHER)
+    assert done.stdout == "403 200 200 " and "give --policy" in done.stderr
     assert jail.shell(script).stdout == "200 403 403 "
     origin.requests.clear()  # the next run's log answers for its own
     assert jail.shell(script, "--policy=main", "--allow", OTHER).stdout == "200 200 403 "
@@ -158,6 +167,16 @@ def test_audit_commands_find_every_run_and_one_key_verifies_them(jail, origin):
     reports = map(json.loads, jail.run(*verify, status=1).stdout.splitlines())
     assert [report["log"] for report in reports if not report["ok"]] == [str(other.parent)]
     other.write_bytes(kept)
+
+
+def test_root_leaves_no_keys_that_the_owner_of_the_state_could_not_read(jail):
+    jail.state.mkdir()
+    jail.give(jail.state)
+    user, jail.as_user = jail.as_user, []
+    jail.shell("true")
+    jail.run("audit", "verify", "--state-dir", jail.state)
+    jail.as_user = user
+    assert {key.stat().st_uid for key in jail.state.glob("keys/*")} <= {jail.state.stat().st_uid}
 
 
 @pytest.mark.parametrize("flag, cause", [

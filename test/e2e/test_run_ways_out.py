@@ -227,6 +227,32 @@ def test_the_state_directory_and_the_configuration(jail):
     assert os.listdir(jail.log.folder.parent) == ["audit"], "a run's CA is never on disk"
 
 
+def test_a_link_to_the_state_directory_cannot_be_bent(jail, origin):
+    origin.serve("/large", bytes(100_000))
+    jail.state.mkdir()
+    jail.give(jail.state)
+    (jail.work / "link").symlink_to(jail.state)
+    done = jail.shell(f"""mkdir fake; ln -sfn fake link
+                          curl -fso /dev/null https://{HOST}/large""", "--state-dir=link")
+    assert f"reached {HOST}\n" in done.stderr and f"is in {jail.log.folder}\n" in done.stderr
+    assert (jail.log.folder / jail.log.records("response")[0]["body"]["blob"]).exists()
+
+
+def test_state_that_is_kept_elsewhere(jail):
+    """The default directory, the one that a flag overrides, and a log on another disk."""
+    places = [jail.folder / ".local/state/postern", jail.state, jail.folder / "disk"]
+    for place in places:
+        place.mkdir(parents=True)
+        (place / "private").write_text("private")
+    own = jail.folder / "own"
+    own.mkdir()
+    jail.give(own)
+    (own / "audit").symlink_to(places[2])
+    done = jail.inside("cat", *(f"{place}/private" for place in places), status=1,
+                       flags=["--state-dir", own])
+    assert done.stdout == ""
+
+
 def test_root_gets_no_more(jail):
     jail.as_user = []
     jail.shell("""test $(grep -c '^Cap.*0000000000000000' /proc/self/status) = 5
