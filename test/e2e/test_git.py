@@ -1,6 +1,8 @@
 """git clones and pushes through postern with nothing but `postern env`."""
 
 import base64
+import hashlib
+import json
 import subprocess
 
 import pytest
@@ -92,6 +94,26 @@ def test_preset_lets_git_clone_and_refuses_a_push_where_git_shows_why(proxy, ori
     assert refusal["url"] == f"{URL}/info/refs?service=git-receive-pack"
     assert "remote: " in said and "path_not_allowed" in said and refusal["id"] in said
     assert not any("receive-pack" in request.target for request in origin.requests)
+
+
+def test_preset_lets_git_lfs_download_and_not_upload(proxy, origin, server):
+    content = noise(MIB)
+    stored = {"oid": hashlib.sha256(content).hexdigest(), "size": len(content)}
+    batch = {"objects": [{**stored, "actions": {"download": {"href": f"https://{HOST}/large"}}}]}
+    origin.serve("/acme/project.git/info/lfs/objects/batch", json.dumps(batch).encode(),
+                 [("Content-Type", "application/vnd.git-lfs+json")])
+    origin.serve("/large", content)
+    proxy.start({"allow": [{"preset": "github", "host": HOST}]}, sessions=SESSIONS)
+    sandbox = Sandbox(proxy)
+    clone_and_commit(sandbox, content)
+    sandbox.shell("cd work; git lfs install; git lfs clean <data >../pointer; rm -r .git/lfs; "
+                  "git lfs smudge <../pointer >../fetched")
+    assert (sandbox.home / "fetched").read_bytes() == content
+
+    said = sandbox.run("git", "-C", "work", "-c", "lfs.locksverify=false", "lfs", "push",
+                       "--object-id", "origin", stored["oid"], succeeds=False).stderr
+    assert "batch response" in said and proxy.log.records(reason="payload_blocked")
+    assert not any(b"upload" in request.body for request in origin.requests)
 
 
 def test_clone_when_git_waits_for_the_challenge(proxy, server):
