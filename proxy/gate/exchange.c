@@ -129,6 +129,7 @@ static enum step refuse(struct exchange *x)
 
 static void take_origin(struct exchange *x, struct channel *origin)
 {
+    origin = filter_tools(x, origin);
     x->masks_response = response_needs_masking(x);
     if (x->masks_response)
         origin = filter_channel_new(x->gate->loop, origin, mask_filter_new(&x->mask));

@@ -111,10 +111,13 @@ static void scan_head(struct findings *findings, const struct scan_rules *rules,
                       const struct http_fields *fields)
 {
     const struct exchange *x = findings->x;
+    struct url sent = x->url;
+    if (x->outbound.target.len > 0) /* a foreign credential has been dropped from that */
+        sent.query = span_skip(x->outbound.target, sent.path.len);
     struct buf url = {0};
     buf_append(&url, x->request->method);
     buf_append_byte(&url, ' ');
-    url_append(&url, &x->url);
+    url_append(&url, &sent);
     scan_parts(findings, rules, buf_peek(&url), "header", fields);
     buf_free(&url);
 }

@@ -55,4 +55,9 @@ const struct mcp_rules *inspection_list_rules(const struct inspection *inspectio
 /* Counts what is held back of that reply. False if the exchange is refused. */
 MUST_USE bool inspection_note_reply(struct inspection *inspection, size_t size);
 
+/* tool_filter.c */
+
+/* Returns `origin`, or if its reply may list tools a channel that has taken it over. */
+struct channel *filter_tools(struct exchange *x, struct channel *origin);
+
 #endif

@@ -142,7 +142,7 @@ static void work(struct task *task)
     struct filtered *f = CONTAINER_OF(task, struct filtered, work);
     for (int steps = 0; has_input(f) && !f->is_paused && !f->is_over; steps++) {
         if (steps == STEPS_IN_A_TURN) {
-            timer_start(&f->next_turn, 0);
+            timer_start_next_turn(&f->next_turn);
             break;
         }
         decode_some(f);

@@ -240,7 +240,8 @@ bool tool_list_end(struct tool_list *list, struct buf *out, struct error *error)
 
 size_t tool_list_held(const struct tool_list *list)
 {
-    return buf_len(&list->document.tool) + buf_len(&list->start);
+    const struct document *d = &list->document;
+    return buf_len(&d->tool) + d->reader.keys.cap + d->reader.key_ends.cap;
 }
 
 void tool_list_free(struct tool_list *list)

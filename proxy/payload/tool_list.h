@@ -17,7 +17,7 @@ struct tool_list *tool_list_new(const struct mcp_rules *rules, bool is_event_str
 MUST_USE bool tool_list_pass(struct tool_list *list, struct span bytes, struct buf *out,
                              struct error *error);
 MUST_USE bool tool_list_end(struct tool_list *list, struct buf *out, struct error *error);
-/* How many bytes it holds back. */
+/* How much memory the reply makes it take. */
 size_t tool_list_held(const struct tool_list *list);
 void tool_list_free(struct tool_list *list);
 

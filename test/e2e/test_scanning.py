@@ -137,6 +137,18 @@ def test_rule_may_overlook_a_format_and_what_postern_adds_or_strips_is_not_scann
     assert alerts(proxy, 2) == [("github-token", "header X-Own"), ("canary/1", "url")]
 
 
+def test_credentials_that_the_gate_adds_or_drops_are_no_findings(proxy, origin):
+    proxy.env["KEY"] = TOKEN
+    rule = {"host": HOST, "credential": {"secret": "key", "query": "key"},
+            "json": {"at": "/a", "never": "b"}}
+    proxy.start({"payload": PAYLOAD, "allow": [rule]}, secrets={"key": {"env": "KEY"}})
+    client, foreign = proxy.client("https"), TOKEN.replace("3", "4")
+    assert client.post(f"/?key={foreign}", b"{}", [("Authorization", foreign)]).status == 200
+    assert origin.requests[0].target == f"/?key={TOKEN}"
+    proxy.refused(client.get(f"/?note={foreign}"), 403, "payload_blocked")
+    assert alerts(proxy) == [("github-token", "url")]
+
+
 def test_grant_is_scanned_too(proxy):
     proxy.start({"payload": PAYLOAD})
     rule = {"host": OTHER, "payload": {"ignore": "npm-token"}}

@@ -1,0 +1,68 @@
+/* Takes the tools that a rule does not list out of an MCP server's reply. */
+#include <stdlib.h>
+
+#include "proxy/gate/inspection.h"
+#include "proxy/http/filter.h"
+#include "proxy/payload/tool_list.h"
+
+struct tool_filter {
+    struct response_filter filter;
+    struct exchange *x;
+    struct tool_list *list; /* NULL until a reply that may hold one */
+};
+
+static struct tool_filter *tool_filter_of(struct response_filter *filter)
+{
+    return CONTAINER_OF(filter, struct tool_filter, filter);
+}
+
+/* Clients look for these words anywhere in the type. */
+static bool type_has(const struct http_head *head, struct span words)
+{
+    const struct http_field *type = http_fields_find(&head->fields, SPAN("Content-Type"));
+    for (size_t i = 0; type != NULL && i < type->value.len; i++)
+        if (span_starts_nocase(span_skip(type->value, i), words))
+            return true;
+    return false;
+}
+
+static bool on_head(struct response_filter *filter, struct http_head *head)
+{
+    struct tool_filter *f = tool_filter_of(filter);
+    bool is_event_stream = type_has(head, SPAN("text/event-stream"));
+    if (head->status < 200 || head->status >= 300 ||
+        (!is_event_stream && !type_has(head, SPAN("json"))))
+        return false;
+    f->list = tool_list_new(inspection_list_rules(f->x->inspection), is_event_stream);
+    return true;
+}
+
+static const char *on_body(struct response_filter *filter, struct span bytes, bool is_last,
+                           struct buf *out)
+{
+    struct tool_filter *f = tool_filter_of(filter);
+    struct error error;
+    if (!tool_list_pass(f->list, bytes, out, &error) ||
+        (is_last && !tool_list_end(f->list, out, &error)))
+        return arena_text(f->x->request->arena, span_of(error.text));
+    return inspection_note_reply(f->x->inspection, tool_list_held(f->list))
+               ? NULL
+               : "there is no room to hold a tool";
+}
+
+static void on_free(struct response_filter *filter)
+{
+    struct tool_filter *f = tool_filter_of(filter);
+    tool_list_free(f->list);
+    free(f);
+}
+
+struct channel *filter_tools(struct exchange *x, struct channel *origin)
+{
+    if (x->inspection == NULL || inspection_list_rules(x->inspection) == NULL)
+        return origin;
+    struct tool_filter *f = mem_alloc(sizeof *f);
+    *f =
+        (struct tool_filter){.filter = {.head = on_head, .body = on_body, .free = on_free}, .x = x};
+    return filter_channel_new(x->gate->loop, origin, &f->filter);
+}
