@@ -112,15 +112,26 @@ void api_list_grants(struct api_call *call)
     api_reply(call, 200);
 }
 
-/* One, named in the path, the query or the body; or else all. */
+/* From the path, the query or the body; empty if none of them has one. */
+static bool read_grant_id(struct api_call *call, struct span *id)
+{
+    const char *field = NULL;
+    struct span parameter = {0};
+    if (!api_text(call, "id", &field) || !api_parameter(call, "id", &parameter))
+        return false;
+    if (field != NULL && (field[0] == '\0' || parameter.len > 0))
+        return api_refuse(call, 400, "bad_request", "id is empty or given twice");
+    *id = field != NULL ? span_of(field) : parameter.len > 0 ? parameter : call->operands[1];
+    return true;
+}
+
+/* The one that is named, or else all. */
 void api_delete_grants(struct api_call *call)
 {
     struct member *member = api_member(call, false);
-    const char *named = "";
-    if (member == NULL || !api_text(call, "id", &named))
+    struct span id = {0};
+    if (member == NULL || !read_grant_id(call, &id))
         return;
-    struct span id = call->operands[1].len > 0 ? call->operands[1] : span_of(named);
-    api_next_parameter(call, &call->query, "id", &id);
     size_t count = member_withdraw_grants(member, id, id.len > 0 ? 0 : UNLIMITED);
     if (id.len > 0 && count == 0) {
         api_refuse(call, 404, "not_found", "the session has no grant with that id");

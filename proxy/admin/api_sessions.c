@@ -4,10 +4,12 @@
 #include "lib/encoding.h"
 #include "proxy/admin/call.h"
 #include "proxy/config/environment.h"
+#include "proxy/config/node.h"
 
 #define USUAL_TTL DAY
 #define TOKEN_RANDOM_BYTES 24
 #define PAGE_MAX 1000
+#define QUERY_LABELS_MAX 64
 
 static void describe_usage(const struct session *session, struct buf *out)
 {
@@ -38,20 +40,37 @@ void describe_member(const struct member *member, struct buf *out)
     describe_usage(session, out);
 }
 
+/* The reader knows such a flaw only by its line, and all fields are on the same one. */
+static void name_unparsable_field(json_t *document, struct arena *arena, struct error *error)
+{
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (document, name, value) {
+        char *text = mem_must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
+        struct node root;
+        struct flaw flaw;
+        if (!node_parse(span_of(text), arena, &root, &flaw))
+            fail(error, "%s: %s", name, flaw.error.text);
+        free(text);
+    }
+}
+
 /* Takes `document`. Sets `json` to its text, which the caller then owns. */
 static struct charter *read_document(struct api_call *call, json_t *document, char **json)
 {
     struct error error;
-    *json =
-        api_declare_secrets(call, document) ? mem_must(json_dumps(document, JSON_COMPACT)) : NULL;
-    json_decref(document);
-    if (*json == NULL)
+    if (!api_declare_secrets(call, document)) {
+        json_decref(document);
         return NULL;
+    }
+    *json = mem_must(json_dumps(document, JSON_COMPACT));
     struct charter *charter = charter_read(call->registry->config, span_of(*json), &error);
     if (charter == NULL) {
+        name_unparsable_field(document, call->request->arena, &error);
         api_refuse(call, 400, "bad_request", "%s", error.text);
         free(*json);
     }
+    json_decref(document);
     return charter;
 }
 
@@ -116,6 +135,11 @@ void api_create_session(struct api_call *call)
     char *json = NULL;
     if (!api_lifetime(call, "ttl", &ttl) || !api_text(call, "name", &name))
         return;
+    /* Clients resolve these in a path, and so could not revoke the session. */
+    if (name != NULL && (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)) {
+        api_refuse(call, 400, "bad_request", "the name %s would not work in a URL", name);
+        return;
+    }
     struct charter *charter = read_document(call, document_of_new_session(call), &json);
     if (charter == NULL)
         return;
@@ -164,9 +188,10 @@ struct page {
 static bool read_number(struct api_call *call, const char *name, int64_t least, int64_t most,
                         int64_t *number)
 {
-    struct span rest = call->query, text;
-    return !api_next_parameter(call, &rest, name, &text) ||
-           (span_to_number(text, most, number) && *number >= least) ||
+    struct span text = {0};
+    if (!api_parameter(call, name, &text))
+        return false;
+    return text.len == 0 || (span_to_number(text, most, number) && *number >= least) ||
            api_refuse(call, 400, "bad_request", "%s must be a number from %lld to %lld", name,
                       (long long)least, (long long)most);
 }
@@ -181,12 +206,16 @@ static bool read_page(struct api_call *call, struct page *page)
 {
     struct span rest = call->query, label;
     while (api_next_parameter(call, &rest, "label", &label)) {
+        if (label.len == 0 || page->label_count == QUERY_LABELS_MAX)
+            return api_refuse(call, 400, "bad_request",
+                              "label is empty or given more than %d times", QUERY_LABELS_MAX);
         page->labels =
             arena_grow(call->request->arena, page->labels, page->label_count, sizeof label);
         page->labels[page->label_count++] = label;
     }
-    rest = call->query;
-    if (api_next_parameter(call, &rest, "state", &page->state) && !is_state(page->state))
+    if (!api_parameter(call, "state", &page->state))
+        return false;
+    if (page->state.len > 0 && !is_state(page->state))
         return api_refuse(call, 400, "bad_request",
                           "state must be active, suspended, expired or revoked");
     return read_number(call, "after", 0, UNLIMITED, &page->after) &&

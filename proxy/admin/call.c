@@ -100,8 +100,10 @@ static void step(struct task *task)
         timer_stop(&call->deadline);
         if (call->flaw != NULL)
             api_refuse(call, call->flaw_status,
-                       call->flaw_status == 413 ? "too_large" : "malformed_request", "%s",
-                       call->flaw);
+                       call->flaw_status == 413   ? "too_large"
+                       : call->flaw_status == 408 ? "client_timeout"
+                                                  : "malformed_request",
+                       "%s", call->flaw);
         else
             api_dispatch(call);
     }

@@ -48,7 +48,7 @@ struct api_call {
 
 struct route {
     const char *method, *path;
-    const char *fields; /* those that its body may have, with a space after each */
+    const char *fields; /* of its body, and as ?NAME of its query; with a space after each */
     void (*handle)(struct api_call *call);
 };
 
@@ -74,6 +74,8 @@ bool api_refuse(struct api_call *call, int status, const char *reason, const cha
  */
 MUST_USE bool api_text(struct api_call *call, const char *field, const char **text);
 MUST_USE bool api_lifetime(struct api_call *call, const char *field, usec *time);
+/* A parameter of the query that may be given once, and not empty. */
+MUST_USE bool api_parameter(struct api_call *call, const char *name, struct span *value);
 /* The next value of that parameter in `rest` of a query, decoded into the request's arena. */
 bool api_next_parameter(struct api_call *call, struct span *rest, const char *name,
                         struct span *value);

@@ -47,6 +47,15 @@ bool api_next_parameter(struct api_call *call, struct span *rest, const char *na
     return false;
 }
 
+bool api_parameter(struct api_call *call, const char *name, struct span *value)
+{
+    struct span rest = call->query, again;
+    if (!api_next_parameter(call, &rest, name, value))
+        return true;
+    return (value->len > 0 && !api_next_parameter(call, &rest, name, &again)) ||
+           api_refuse(call, 400, "bad_request", "%s is empty or given twice", name);
+}
+
 struct member *api_member(struct api_call *call, bool must_live)
 {
     struct member *member = registry_find(call->registry, call->operands[0]);

@@ -5,7 +5,7 @@
 
 const struct route api_routes[] = {
     {"POST", "/v1/sessions", "name policy ttl sources labels secrets " WHO, api_create_session},
-    {"GET", "/v1/sessions", "", api_list_sessions},
+    {"GET", "/v1/sessions", "?state ?label ?limit ?after ", api_list_sessions},
     {"GET", SESSION, "", api_show_session},
     {"PATCH", SESSION, "ttl policy secrets " WHO, api_patch_session},
     {"DELETE", SESSION, WHO, api_revoke_session},
@@ -14,7 +14,7 @@ const struct route api_routes[] = {
     {"POST", SESSION "/reset", WHO, api_reset_session},
     {"POST", SESSION "/grants", "allow ttl uses " WHO, api_create_grant},
     {"GET", SESSION "/grants", "", api_list_grants},
-    {"DELETE", SESSION "/grants", "id " WHO, api_delete_grants},
+    {"DELETE", SESSION "/grants", "?id id " WHO, api_delete_grants},
     {"DELETE", SESSION "/grants/*", WHO, api_delete_grants},
     {"GET", "/v1/approvals", "", api_list_approvals},
     {"POST", "/v1/approvals/*", "decision ttl scope " WHO, api_answer_approval},
@@ -32,6 +32,8 @@ const struct route api_routes[] = {
 static bool path_fits(struct span path, struct span pattern, struct span operands[2])
 {
     size_t count = 0;
+    if (span_ends(path, SPAN("/")))
+        return false; /* an operand is missing, and the shorter path may mean "all" */
     operands[0] = operands[1] = (struct span){0};
     while (path.len > 0 && pattern.len > 0) {
         struct span given = span_cut(&path, '/');
@@ -73,12 +75,32 @@ static const struct route *find_route(struct api_call *call)
     return NULL;
 }
 
-static bool is_among(struct span fields, const char *name)
+/* `mark` is "?" for a parameter of the query, and "" for a field of the body. */
+static bool is_taken(struct api_call *call, const struct route *route, const char *mark,
+                     struct span name)
 {
-    while (fields.len > 0)
-        if (span_equal(span_cut(&fields, ' '), span_of(name)))
+    struct span fields = span_trim(span_of(route->fields));
+    for (struct span rest = fields; rest.len > 0;) {
+        struct span field = span_cut(&rest, ' ');
+        if ((field.ptr[0] == '?') == (mark[0] == '?') &&
+            span_equal(span_skip(field, strlen(mark)), name))
             return true;
-    return false;
+    }
+    return api_refuse(call, 400, "bad_request", "unknown %s \"%s%.*s\"; this call takes: %.*s",
+                      mark[0] == '?' ? "parameter" : "field", mark, SPAN_ARG(span_take(name, 100)),
+                      SPAN_ARG(fields.len > 0 ? fields : SPAN("none")));
+}
+
+/* One that was ignored could widen a call, as from some sessions to all. A call that takes nothing
+ * cannot be widened, and monitors like to add parameters of their own. */
+static bool read_query(struct api_call *call, const struct route *route)
+{
+    for (struct span rest = call->query; rest.len > 0 && route->fields[0] != '\0';) {
+        struct span parameter = span_cut(&rest, '&');
+        if (parameter.len > 0 && !is_taken(call, route, "?", span_cut(&parameter, '=')))
+            return false;
+    }
+    return true;
 }
 
 static bool read_body(struct api_call *call, const struct route *route)
@@ -101,11 +123,8 @@ static bool read_body(struct api_call *call, const struct route *route)
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach (call->body, name, value)
-        if (!is_among(span_of(route->fields), name))
-            return api_refuse(call, 400, "bad_request",
-                              "unknown field \"%.100s\"; this call takes: %.*s", name,
-                              SPAN_ARG(route->fields[0] != '\0' ? span_trim(span_of(route->fields))
-                                                                : SPAN("none")));
+        if (!is_taken(call, route, "", span_of(name)))
+            return false;
     const char *unused = NULL;
     return api_text(call, "by", &unused) && api_text(call, "reason", &unused);
 }
@@ -113,6 +132,6 @@ static bool read_body(struct api_call *call, const struct route *route)
 void api_dispatch(struct api_call *call)
 {
     const struct route *route = find_route(call);
-    if (route != NULL && read_body(call, route))
+    if (route != NULL && read_query(call, route) && read_body(call, route))
         route->handle(call);
 }

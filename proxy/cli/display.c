@@ -5,9 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "lib/clock.h"
-#include "lib/encoding.h"
 #include "proxy/cli/commands.h"
+#include "proxy/forensics/text.h"
 
 #define WIDEST_COLUMN 48 /* a longer cell pushes only its own row along */
 
@@ -22,31 +21,10 @@ long long field_number(const json_t *object, const char *name)
     return json_integer_value(json_object_get(object, name));
 }
 
-/* Controls, and characters that are invisible, break lines or set the direction of text. */
-static bool is_unsafe(uint32_t c)
-{
-    static const uint32_t ranges[][2] = {
-        {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},     {0x61c, 0x61c},     {0x2000, 0x200f},
-        {0x2028, 0x202f}, {0x205f, 0x206f}, {0xfeff, 0xfeff}, {0xe0000, 0xe0fff},
-    };
-    for (size_t i = 0; i < COUNT_OF(ranges); i++)
-        if (c >= ranges[i][0] && c <= ranges[i][1])
-            return true;
-    return false;
-}
-
 static void print_as_text(struct span text)
 {
     struct buf line = {0};
-    while (text.len > 0) {
-        uint32_t code_point = 0;
-        size_t length = utf8_read(text, &code_point);
-        if (length == 0 || is_unsafe(code_point))
-            buf_printf(&line, "\\u%04x", length > 0 ? code_point : 0xfffd);
-        else
-            buf_append(&line, span_take(text, length));
-        text = span_skip(text, MAX(length, 1));
-    }
+    inert_line(&line, text);
     cli_print_line(&line);
 }
 
@@ -63,8 +41,10 @@ void display_line(const char *format, ...)
 
 void display_json(const json_t *value)
 {
-    char *text = mem_must(json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII));
-    print_as_text(span_of(text));
+    char *text = mem_must(json_dumps(value, JSON_COMPACT));
+    struct buf line = {0};
+    inert_json(&line, span_of(text));
+    cli_print_line(&line);
     free(text);
 }
 
@@ -107,17 +87,6 @@ const char *phrase_of_time(const json_t *value, struct arena *arena)
         i++;
     long long count = (llabs(ahead) + units[i].length / 2) / units[i].length;
     return arena_printf(arena, ahead > 0 ? "in %lld%c" : "%lld%c ago", count, units[i].letter);
-}
-
-const char *phrase_of_size(long long bytes, struct arena *arena)
-{
-    if (bytes < KIB)
-        return arena_printf(arena, "%lld B", bytes);
-    int64_t unit = bytes < MIB ? KIB : bytes < GIB ? MIB : GIB;
-    return arena_printf(arena, "%.1f %ciB", (double)bytes / (double)unit,
-                        unit == KIB   ? 'K'
-                        : unit == MIB ? 'M'
-                                      : 'G');
 }
 
 static void print_row(const char *const *cells, const size_t *widths, size_t columns)

@@ -1,5 +1,5 @@
 /* display.h: the proxy's answers, for a person. They may hold what a sandbox wrote, so nothing that
- * is printed here can move the cursor, or hide or reorder text. */
+ * is printed here can move the cursor or reorder text. */
 #ifndef POSTERN_CLI_DISPLAY_H
 #define POSTERN_CLI_DISPLAY_H
 
@@ -23,7 +23,6 @@ void display_json(const json_t *value);
 const char *phrase_of(const json_t *value, struct arena *arena);
 /* A time, such as "in 15m" or "3h ago". */
 const char *phrase_of_time(const json_t *value, struct arena *arena);
-const char *phrase_of_size(long long bytes, struct arena *arena);
 
 /* Fills in one cell for each heading. */
 typedef void display_row(const json_t *item, const char **cells, struct arena *arena);

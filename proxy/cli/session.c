@@ -1,5 +1,6 @@
 #include "proxy/cli/display.h"
 #include "proxy/cli/remote.h"
+#include "proxy/forensics/text.h"
 
 static const struct flag policy_flag = {
     .name = "policy", .value = "NAME", .help = "A policy of the running configuration"};
@@ -140,9 +141,9 @@ static void print_session(const json_t *session, struct arena *arena)
                  field_number(usage, "connections"), field_number(usage, "requests"),
                  field_number(usage, "denials"));
     display_line("  spent     %s up, %s down, %s of audit",
-                 phrase_of_size(field_number(usage, "upload"), arena),
-                 phrase_of_size(field_number(usage, "download"), arena),
-                 phrase_of_size(field_number(usage, "audit"), arena));
+                 size_figure(field_number(usage, "upload")).text,
+                 size_figure(field_number(usage, "download")).text,
+                 size_figure(field_number(usage, "audit")).text);
 }
 
 static enum status show(const struct call *call)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kit import HOST, KIB, resolver
+from kit import HOST, KIB, openapi, resolver
 from kit.client import Client
 from kit.log import Log, Record
 from kit.message import Response, head, length
@@ -173,7 +173,9 @@ class Proxy:
             response = Response.read_head(wire)
             response.read_body()
         assert response.status == status, response.body
-        return dict(json.loads(response.body))
+        answer = dict(json.loads(response.body))
+        openapi.check_answer(method, path, status, answer)
+        return answer
 
     def create(self, **fields: Any) -> str:
         """Makes a session, by default with the policy `main`, and returns its NAME:TOKEN."""
