@@ -397,6 +397,31 @@ paths:
                   approvals: {type: integer}
         4XX: *refused
 
+  /v1/events:
+    get:
+      operationId: events
+      summary: Follow the log's records, as server-sent events
+      parameters:
+        - {name: after, in: query, description: Resumes after this seq., schema: {type: integer}}
+        - {name: Last-Event-ID, in: header, description: Overrides after., schema: {type: integer}}
+        - {name: event, in: query, schema: {type: array, items: {type: string}}}
+        - {name: session, in: query, schema: {type: array, items: {type: string}}}
+      responses:
+        "200":
+          description: A stream that lasts until either side ends it.
+          content: {text/event-stream: {schema: {type: string}}}
+        4XX: *refused
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Counters and gauges for Prometheus
+      responses:
+        "200":
+          description: In Prometheus's text format.
+          content: {text/plain: {schema: {type: string}}}
+        4XX: *refused
+
   /healthz:
     get:
       operationId: health

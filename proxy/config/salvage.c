@@ -43,8 +43,9 @@ bool salvage_key(struct span bytes, const char *name, struct arena *arena, struc
     }
     struct buf text = {0};
     struct flaw unused;
-    bool is_clean = text_clean(bytes, &text, &unused);
-    bool is_known = search_lines(is_clean ? buf_peek(&text) : bytes, name, arena, root);
+    /* Stray bytes may make a file look like UTF-16, which would hide the key. */
+    bool is_raw = span_contains(bytes, span_of(name)) || !text_clean(bytes, &text, &unused);
+    bool is_known = search_lines(is_raw ? bytes : buf_peek(&text), name, arena, root);
     buf_free(&text);
     return is_known;
 }
