@@ -26,8 +26,8 @@ static const struct grant *add_grant(struct api_call *call, struct member *membe
     struct error error;
     const char *why = json_string_value(json_object_get(call->body, "reason"));
     char *text = mem_must(json_dumps(rule, JSON_COMPACT | JSON_ENCODE_ANY));
-    struct grant *grant = grant_read(call->registry->config, member_terms(member)->charter, NULL,
-                                     text, why != NULL ? why : "", &error);
+    struct grant *grant =
+        grant_read(call->registry->config, NULL, text, why != NULL ? why : "", &error);
     free(text);
     if (grant == NULL) {
         api_refuse(call, 400, "bad_request", "%s%s",
@@ -244,7 +244,7 @@ static bool read_ruling(struct api_call *call, struct ruling *ruling)
 
 void api_answer_approval(struct api_call *call)
 {
-    struct ruling ruling;
+    struct ruling ruling = {0};
     struct search search = {.id = call->operands[0]};
     struct member *member = read_ruling(call, &ruling) ? find_question(call, &search) : NULL;
     if (member == NULL)

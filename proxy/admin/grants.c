@@ -2,28 +2,36 @@
 #include "lib/jw.h"
 #include "proxy/admin/registry.h"
 
-static struct charter *read_rule(const struct config *config, const struct charter *of,
-                                 const char *rule_json, struct error *error)
+static struct charter *read_rule(const struct config *config, const char *rule_json,
+                                 struct error *error)
 {
-    static const char *const bodies[] = {
-        [AUDIT_BODIES_FULL] = "full", [AUDIT_BODIES_HASH] = "hash", [AUDIT_BODIES_NONE] = "none"};
     struct buf json = {0};
-    buf_printf(&json, "{\"name\":\"grant\",\"policy\":{\"bodies\":\"%s\",\"allow\":[%s]}}",
-               bodies[of->session.policy->bodies], rule_json);
+    buf_printf(&json, "{\"name\":\"grant\",\"policy\":{\"allow\":[%s]}}", rule_json);
     struct charter *charter = charter_read(config, buf_peek(&json), error);
     buf_free(&json);
     return charter;
 }
 
-struct grant *grant_read(const struct config *config, const struct charter *of, const char *id,
-                         const char *rule_json, const char *why, struct error *error)
+static bool sets_bodies(const char *rule_json)
 {
-    struct charter *charter = read_rule(config, of, rule_json, error);
+    json_t *rule = json_loads(rule_json, 0, NULL);
+    bool has_key = json_object_get(rule, "bodies") != NULL;
+    json_decref(rule);
+    return has_key;
+}
+
+struct grant *grant_read(const struct config *config, const char *id, const char *rule_json,
+                         const char *why, struct error *error)
+{
+    struct charter *charter = read_rule(config, rule_json, error);
     if (charter == NULL)
         return NULL;
     char new_id[SHORT_ID_SIZE];
     make_short_id(new_id);
-    return grant_new(id != NULL ? id : new_id, charter, mem_strdup(rule_json), mem_strdup(why));
+    struct grant *grant =
+        grant_new(id != NULL ? id : new_id, charter, mem_strdup(rule_json), mem_strdup(why));
+    grant->sets_bodies = sets_bodies(rule_json);
+    return grant;
 }
 
 bool member_add_grant(struct member *member, struct grant *grant)

@@ -89,7 +89,7 @@ struct member *member_new(struct registry *registry, struct charter *charter, ch
 void member_amend(struct member *member, struct charter *charter, struct grant *const *grants,
                   size_t grant_count)
 {
-    const struct terms *old = member_terms(member);
+    struct terms *old = member_terms(member);
     struct token_hash token = old->token;
     bool has_token = old->has_token;
     if (is_configured(member)) {
@@ -97,6 +97,7 @@ void member_amend(struct member *member, struct charter *charter, struct grant *
         token = token_hash_of(span_of(has_token ? charter->session.token : ""));
     }
     struct terms *terms = terms_new(charter, has_token ? &token : NULL, grants, grant_count);
+    terms_inherit_counts(terms, old);
     struct directory *directory = &member->registry->directory;
     if (directory_named(directory, span_of(member->session->name)) == member->session)
         directory_set_terms(directory, member->session, terms);

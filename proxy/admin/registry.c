@@ -36,11 +36,52 @@ bool registry_has_room_for(const struct registry *registry, const struct charter
     return true;
 }
 
+static bool would_free_a_source(const struct member *ended, const struct session_config *heir)
+{
+    const struct session_config *own = &member_terms(ended)->charter->session;
+    for (size_t i = 0; i < own->source_count; i++) {
+        bool passes_on = false;
+        for (size_t k = 0; k < heir->source_count; k++)
+            passes_on |= memcmp(&own->sources[i], &heir->sources[k], sizeof(struct cidr)) == 0;
+        if (!passes_on &&
+            directory_with_prefix(&ended->registry->directory, &own->sources[i]) == ended->session)
+            return true;
+    }
+    return false;
+}
+
+/* An ended session that loses its name goes on under another, so that its sandbox does not fall
+ * through to a wider session. */
+static void rename_ended(const struct member *ended)
+{
+    struct registry *registry = ended->registry;
+    json_t *old = mem_must(json_loads(ended->charter_json, 0, NULL));
+    json_t *document = mem_must(json_pack("{s:s+, s:{}, s:O}", "name", "ended-", ended->session->id,
+                                          "policy", "sources", json_object_get(old, "sources")));
+    char *json = mem_must(json_dumps(document, JSON_COMPACT));
+    json_decref(document);
+    json_decref(old);
+    struct charter *charter = charter_read(registry->config, span_of(json), &(struct error){0});
+    if (charter != NULL && registry_find(registry, span_of(charter->session.name)) == NULL) {
+        struct member *member = member_new(registry, charter, mem_strdup(json),
+                                           &member_terms(ended)->token, ended->session->id);
+        member->session->stops = ended->session->stops;
+        member->created = ended->created;
+        member->ended = ended->ended;
+        directory_add(&registry->directory, member->session);
+        member_settle(member);
+    }
+    charter_release(charter);
+    free(json);
+}
+
 struct member *registry_create(struct registry *registry, struct charter *charter, char *json,
                                const struct token_hash *token, usec ttl)
 {
     directory_lock(&registry->directory);
     struct member *namesake = registry_find(registry, span_of(charter->session.name));
+    if (namesake != NULL && would_free_a_source(namesake, &charter->session))
+        rename_ended(namesake);
     if (namesake != NULL)
         member_free(namesake);
     json_object_del(registry->departed, charter->session.name);
@@ -175,6 +216,8 @@ bool registry_reconfigure(struct registry *registry, const struct config *config
     for (size_t i = 0; i < config->session_count; i++)
         if (registry_find(registry, span_of(config->sessions[i].name)) == NULL)
             announce(welcome(registry, &config->sessions[i]));
+    list_each (link, &registry->members)
+        directory_claim_free_sources(&registry->directory, member_of(link)->session);
     directory_unlock(&registry->directory);
     return true;
 }

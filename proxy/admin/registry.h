@@ -79,10 +79,9 @@ void member_settle(struct member *member);
 
 /* grants.c */
 
-/* A grant of the rule for that session, with no expiry or uses yet. With no `id` it gets a new one.
- */
-struct grant *grant_read(const struct config *config, const struct charter *of, const char *id,
-                         const char *rule_json, const char *why, struct error *error);
+/* A grant of the rule, with no expiry or uses yet. With no `id` it gets a new one. */
+struct grant *grant_read(const struct config *config, const char *id, const char *rule_json,
+                         const char *why, struct error *error);
 /* Holds `grant`. Grants that are spent make room; false if there is none. */
 MUST_USE bool member_add_grant(struct member *member, struct grant *grant);
 /* Withdraws the grant `id`, and those that expire by `time`. Returns how many. */

@@ -167,8 +167,7 @@ static void restore_grant(const struct saved *saved, json_t *value, struct membe
     if (json_unpack(value, "{s:s, s:s, s:s, s:I}", "id", &id, "rule", &rule, "why", &why, "expires",
                     &expires) != 0)
         return;
-    struct grant *grant =
-        grant_read(member->registry->config, member_terms(member)->charter, id, rule, why, &error);
+    struct grant *grant = grant_read(member->registry->config, id, rule, why, &error);
     if (grant == NULL) {
         say("the session %s has lost its grant %s: %s", member->session->name, id, error.text);
         return;

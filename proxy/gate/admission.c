@@ -59,17 +59,22 @@ static struct verdict judge_desk(const struct exchange *x, const struct policy *
                             .reason = is_web ? REASON_NONE : REASON_PORT_NOT_ALLOWED};
 }
 
-/* One that asks an operator counts as allowed from here on, and waits for the answer later. */
-static struct verdict judge(const struct exchange *x, const struct terms *terms,
-                            struct grant **grant)
+static struct policy_request request_of(const struct exchange *x)
 {
-    struct policy_request request = {
+    return (struct policy_request){
         .method = x->is_connect ? SPAN("") : x->request->method,
         .url = &x->url,
         .fields = &x->request->fields,
         .has_body = x->has_body,
         .is_websocket = x->is_websocket,
     };
+}
+
+/* One that asks an operator counts as allowed from here on, and waits for the answer later. */
+static struct verdict judge(const struct exchange *x, const struct terms *terms,
+                            struct grant **grant)
+{
+    struct policy_request request = request_of(x);
     *grant = NULL;
     struct verdict verdict = x->is_for_desk ? judge_desk(x, terms->policy)
                                             : terms_judge(terms, &request, x->used_grant, grant);
@@ -150,9 +155,24 @@ static bool take_use(struct exchange *x, struct grant *grant)
     return true;
 }
 
+/* The method, and what else an origin could take the request for: a yes to GET is none to those. */
+static struct span method_in_question(const struct exchange *x)
+{
+    struct span own = x->request->method;
+    method_set others =
+        methods_of_request(own, &x->request->fields) & ~methods_of_request(own, NULL);
+    const char *other = "*";
+    for (size_t i = 0; method_names[i] != NULL; i++)
+        if (others == UINT64_C(1) << i)
+            other = method_names[i];
+    return span_of(arena_printf(x->request->arena, "%.*s%s%s%s", SPAN_ARG(own),
+                                others != 0 ? "+" : "", others != 0 ? other : "",
+                                x->is_websocket ? "+websocket" : ""));
+}
+
 static bool puts_question(struct exchange *x)
 {
-    struct asking asking = {x->request->method, &x->url, .request_id = trail_id(x->trail)};
+    struct asking asking = {method_in_question(x), &x->url, .request_id = trail_id(x->trail)};
     x->question = questions_ask(&x->session->questions, &asking);
     if (x->question == NULL)
         return exchange_refuse(x, REASON_APPROVAL_PENDING, "too many others await an answer");
@@ -173,9 +193,10 @@ bool hear_answer(struct exchange *x)
 static bool passes_checks(struct exchange *x)
 {
     bool is_good = is_readable(x);
-    /* Within a tunnel, its CONNECT has been seen. */
-    if (x->has_url && x->session != NULL && x->caller->tunnel.session == NULL)
-        tripwires_see_host(&EXCHANGE_SUSPECT(x), &x->url.host);
+    /* A tunnel's CONNECT has raised the alerts, but the tunnel may outlast a suspension. */
+    if (x->has_url && x->session != NULL)
+        tripwires_see_host(&EXCHANGE_SUSPECT(x), &x->url.host,
+                           x->caller->tunnel.session != NULL ? ALARM_SUSPEND : ALARM_ALERT);
     if (!is_good || !has_session(x) || !has_seat(x) || !pays_for_connects(x) ||
         !session_is_running(x) || !policy_allows(x) || !gate_is_open(x) || !may_be_recorded(x))
         return false;
@@ -229,6 +250,13 @@ bool admit(struct exchange *x)
 
 /* After a change */
 
+static bool needs_grant(const struct exchange *x)
+{
+    struct policy_request request = request_of(x);
+    struct verdict verdict = terms_judge_without_grants(x->latest_terms, &request);
+    return verdict.asks ? !x->verdict.asks : !verdict.allowed;
+}
+
 static bool verdict_stands(struct exchange *x)
 {
     struct grant *grant = NULL;
@@ -244,7 +272,7 @@ static bool verdict_stands(struct exchange *x)
     if (!egress_may_go_on(x->gate->egress, &x->call, verdict.rule))
         return exchange_refuse(x, REASON_ADDRESS_NOT_ALLOWED, NULL);
     x->latest_rule = verdict.rule;
-    bool has_new_grant = grant != NULL && x->grant != NULL && grant != x->used_grant;
+    bool has_new_grant = grant != NULL && grant != x->used_grant && needs_grant(x);
     return !has_new_grant || take_use(x, grant);
 }
 

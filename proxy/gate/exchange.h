@@ -115,7 +115,7 @@ static inline enum rule_mode exchange_mode(const struct exchange *x)
 
 static inline enum audit_bodies exchange_bodies(const struct exchange *x)
 {
-    if (x->verdict.rule != NULL)
+    if (x->verdict.rule != NULL && (x->grant == NULL || x->grant->sets_bodies))
         return x->verdict.rule->bodies;
     return x->terms != NULL ? x->terms->policy->bodies : x->gate->config->audit.bodies;
 }

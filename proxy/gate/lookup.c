@@ -16,7 +16,7 @@ static enum reason judge_name(const struct suspect *suspect, const struct dns_qu
     struct host host;
     if (host_parse(name_of(query), &host) != NULL || host.is_ip)
         return REASON_HOST_NOT_ALLOWED;
-    tripwires_see_host(suspect, &host);
+    tripwires_see_host(suspect, &host, ALARM_ALERT);
     enum reason stop = session_stop_reason(suspect->session);
     if (stop != REASON_NONE)
         return stop;

@@ -55,13 +55,14 @@ static void trip(const struct suspect *suspect, size_t index, const char *kind,
                                          .host = host});
 }
 
-void tripwires_see_host(const struct suspect *suspect, const struct host *host)
+void tripwires_see_host(const struct suspect *suspect, const struct host *host,
+                        enum alarm_action least)
 {
     const struct policy *policy = suspect->terms->policy;
     for (size_t i = 0; i < policy->tripwire_count && !session_has_ended(suspect->session); i++) {
         struct host_branches found;
         index_find_hosts(&policy->tripwires[i].hosts.index, host->name, host->is_ip, &found);
-        if (found.count > 0)
+        if (found.count > 0 && policy->tripwires[i].action >= least)
             trip(suspect, i, "host", host);
     }
 }

@@ -23,7 +23,9 @@ struct alert {
 /* Carries out the action at once, and records it. */
 void raise_alert(const struct suspect *suspect, const struct alert *alert);
 
-void tripwires_see_host(const struct suspect *suspect, const struct host *host);
+/* Trips those for that host whose action is `least` or graver. */
+void tripwires_see_host(const struct suspect *suspect, const struct host *host,
+                        enum alarm_action least);
 /* The gravest action of the tripwires that a finding of that name trips. */
 enum alarm_action tripwires_on_finding(const struct policy *policy, const char *name);
 /* Counts a refusal, if it is one that the sandbox brought on by what it asked for. */

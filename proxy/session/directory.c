@@ -78,6 +78,16 @@ void directory_add(struct directory *directory, struct session *session)
     directory_unlock(directory);
 }
 
+void directory_claim_free_sources(struct directory *directory, struct session *session)
+{
+    const struct session_config *config = &session->terms->charter->session;
+    directory_lock(directory);
+    for (size_t i = 0; i < config->source_count; i++)
+        if (directory_with_prefix(directory, &config->sources[i]) == NULL)
+            add_prefix(directory, &config->sources[i], session);
+    directory_unlock(directory);
+}
+
 void directory_remove(struct directory *directory, struct session *session)
 {
     const struct session_config *config = &session->terms->charter->session;

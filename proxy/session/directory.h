@@ -51,6 +51,8 @@ bool directory_admits(struct directory *directory, const struct session *session
 /* Borrows a session whose name is free. A source that another has passes to it, unless that one is
  * live and this one has ended. */
 void directory_add(struct directory *directory, struct session *session);
+/* Gives a session those of its sources that it was denied, and that have since been given up. */
+void directory_claim_free_sources(struct directory *directory, struct session *session);
 void directory_remove(struct directory *directory, struct session *session);
 /* Takes `terms`. No client finds the session missing meanwhile. */
 void directory_set_terms(struct directory *directory, struct session *session, struct terms *terms);

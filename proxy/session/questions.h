@@ -22,7 +22,7 @@ struct question {
     struct list link;
     char id[SHORT_ID_SIZE];
     struct token_hash key;
-    char method[24], request_id[48];
+    char method[48], request_id[48];
     char url[QUESTION_URL_MAX + 1], why[QUESTION_WHY_MAX + 1];
     bool url_is_cut;
     char place[HOST_MAX + sizeof "[]:65535"]; /* HOST:PORT */

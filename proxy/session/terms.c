@@ -91,6 +91,19 @@ struct terms *terms_new(struct charter *charter, const struct token_hash *token,
     return terms;
 }
 
+void terms_inherit_counts(struct terms *terms, struct terms *old)
+{
+    const struct policy *policy = terms->policy;
+    if (!span_equal(policy->description, old->policy->description))
+        return;
+    for (size_t i = 0; i < MIN(policy->rate_slots, old->policy->rate_slots); i++)
+        terms->rule_rates[i].full_at = old->rule_rates[i].full_at;
+    pthread_mutex_lock(&old->lock);
+    for (size_t i = 0; i < MIN(policy->tripwire_count, old->policy->tripwire_count); i++)
+        buf_append(&terms->denials[i], buf_peek(&old->denials[i]));
+    pthread_mutex_unlock(&old->lock);
+}
+
 struct terms *terms_hold(struct terms *terms)
 {
     terms->holders++;
@@ -162,6 +175,12 @@ struct verdict terms_judge(const struct terms *terms, const struct policy_reques
             return verdict;
     }
     *grant = NULL;
+    return judge_by(terms->policy, request);
+}
+
+struct verdict terms_judge_without_grants(const struct terms *terms,
+                                          const struct policy_request *request)
+{
     return judge_by(terms->policy, request);
 }
 

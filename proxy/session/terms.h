@@ -23,6 +23,7 @@ struct grant {
     _Atomic size_t holders;
     char id[SHORT_ID_SIZE];
     struct charter *charter; /* whose policy has the rule */
+    bool sets_bodies;        /* else they are kept as the session's policy says at the time */
     struct bucket rate;
     char *rule_json, *why;
     usec expires;              /* on the wall clock */
@@ -53,6 +54,9 @@ struct terms {
 /* Holds `charter` and each grant. `token` may be NULL. */
 struct terms *terms_new(struct charter *charter, const struct token_hash *token,
                         struct grant *const *grants, size_t grant_count);
+/* For new terms that nobody else has yet. If the policy reads as the old one did, its rules' rates
+ * and its tripwires' counts go on from where they were. */
+void terms_inherit_counts(struct terms *terms, struct terms *old);
 struct terms *terms_hold(struct terms *terms);
 void terms_release(struct terms *terms);
 
@@ -67,6 +71,8 @@ struct policy terms_policy_of_grant(const struct terms *terms, const struct gran
  * left counts only if it is `used`. */
 struct verdict terms_judge(const struct terms *terms, const struct policy_request *request,
                            const struct grant *used, struct grant **grant);
+struct verdict terms_judge_without_grants(const struct terms *terms,
+                                          const struct policy_request *request);
 struct verdict terms_judge_name(const struct terms *terms, const struct host *host);
 
 bool terms_give_credential_to(const struct terms *terms, const struct host *host);

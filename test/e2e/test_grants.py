@@ -59,6 +59,31 @@ def test_last_use_goes_on_until_the_grant_ends(proxy, origin, end):
     assert proxy.log.one("response", outcome="cut")["reason"] == "host_not_allowed"
 
 
+def test_flows_that_come_to_depend_on_a_grant_spend_its_uses(proxy, origin):
+    live.serve(origin)
+    proxy.start({"allow": [OTHER]})
+    flows = [Flow(proxy, host=OTHER) for _ in range(3)]
+    grant(proxy, uses=1)
+    assert proxy.call("GET", GRANTS)["grants"][0]["uses"] == 1
+    proxy.configure()
+    proxy.call("POST", "/v1/reload")
+    assert sorted(flow.passes() for flow in flows) == [False, False, True]
+    proxy.log.wait("response", 2, outcome="cut")
+
+
+def test_grant_keeps_bodies_as_the_policy_now_says(proxy):
+    proxy.start({"bodies": "none"})
+    grant(proxy, {"host": OTHER, "paths": "/private", "bodies": "none"})
+    grant(proxy)
+    proxy.configure({"bodies": "full"})
+    proxy.call("POST", "/v1/reload")
+    assert other(proxy).post("/private", b"unkept words").status == 200
+    assert other(proxy).post("/public", b"evidence").status == 200
+    proxy.stop()
+    records = json.dumps(proxy.log.records("request") + proxy.log.records("response"))
+    assert "evidence" in records and "unkept words" not in records
+
+
 def test_deny_rules_and_the_guard_come_before_a_grant(proxy, resolver):
     resolver.names["inside.example.test"] = ["127.0.0.9"]
     proxy.start({"deny": [{"host": OTHER, "paths": ["/admin/**"]}]})
@@ -92,6 +117,20 @@ def test_yes_is_for_one_retry_of_that_request_by_that_session(proxy):
               other(proxy, login=login).get("/a")]
     assert [response.phrase for response in unlike] == ["approval_pending"] * 3
     assert [other(proxy).get("/a").status for _ in range(2)] == [200, 403]
+
+
+@pytest.mark.parametrize("fields, shown", [
+    ([("X-HTTP-Method-Override", "DELETE")], "GET+DELETE"),
+    ([("X-HTTP-Method", "HEAD, PUT")], "GET+*"),
+    ([("Connection", "Upgrade"), ("Upgrade", "websocket"), ("Sec-WebSocket-Version", "13"),
+      ("Sec-WebSocket-Key", "dGhlIHNhbXBsZSBub25jZQ==")], "GET+websocket"),
+], ids=["override", "overrides", "websocket"])
+def test_yes_to_a_get_covers_nothing_that_only_looks_like_one(proxy, fields, shown):
+    proxy.start(ASKING, timeouts={"approval": "0s"})
+    proxy.refused(other(proxy).get("/a"), 403, "approval_pending")
+    answer(proxy, ttl="1h")
+    proxy.refused(other(proxy).get("/a", fields), 403, "approval_pending")
+    assert questions(proxy)[0]["method"] == shown
 
 
 @pytest.mark.parametrize("ruling, statuses", [
@@ -148,6 +187,8 @@ def test_desk_takes_a_request_for_more(proxy):
     desk = proxy.client(host="postern.internal")
     wish = json.dumps({"url": f"https://{OTHER}/docs", "reason": "to read \x1b[2J"}).encode()
     assert [desk.post("/requests", body).status for body in (b"{", wish, wish)] == [400, 202, 202]
+    for wide in ("https://*/", "https://*.example.test/"):
+        assert desk.post("/requests", json.dumps({"url": wide}).encode()).status == 400
     assert questions(proxy)[0]["reason"] == "to read \x1b[2J"
     number = answer(proxy)["grant"]
     assert json.loads(desk.post("/requests", wish).body)["state"] == "allowed"

@@ -127,6 +127,20 @@ def test_new_session_with_an_old_name_inherits_nothing(proxy):
     assert proxy.client(login=new).get().status == 200
 
 
+def test_revoked_sandbox_does_not_fall_through_when_its_name_is_used_again(proxy):
+    proxy.start(sessions={"wide": {"policy": "main", "sources": "127.0.0.0/24"}})
+    proxy.create(name="job", sources="127.0.0.2")
+    proxy.call("DELETE", "/v1/sessions/job")
+    login = proxy.create(name="job", sources="127.0.0.3")
+    for _ in range(2):
+        proxy.refused(proxy.client(source="127.0.0.2").get(), 407, "no_session")
+        assert proxy.client(source="127.0.0.3", login=login).get().status == 200
+        proxy.crash()
+        proxy.serve()
+    heir = proxy.create(sources="127.0.0.2")
+    assert proxy.client(source="127.0.0.2", login=heir).get().status == 200
+
+
 def test_switch_works_during_a_drain(proxy):
     proxy.start(POLICY, timeouts={"drain": "10m"})
     flow = Flow(proxy)

@@ -90,6 +90,17 @@ def test_session_that_leaves_the_file_and_returns_is_still_stopped_and_spent(pro
     assert proxy.client().post("/", bytes(600)).status == 200
 
 
+def test_revoked_session_keeps_a_source_that_it_takes_over(proxy):
+    def sessions(first, second):
+        return {name: {"policy": "main", "sources": source} for name, source
+                in {"first": first, "second": second, "wide": "127.0.0.0/24"}.items()}
+
+    proxy.start(sessions=sessions("127.0.0.2", "127.0.0.3"))
+    proxy.call("DELETE", "/v1/sessions/first")
+    reload(proxy, sessions=sessions("127.0.0.3", "127.0.0.2"))
+    proxy.refused(proxy.client(source="127.0.0.3").get(), 403, "session_revoked")
+
+
 def test_session_whose_policy_is_gone_is_allowed_nothing(proxy):
     proxy.start(policies={"spare": {"allow": [HOST]}})
     login = proxy.create(name="job", policy="spare")

@@ -66,3 +66,23 @@ def test_denials_trip_each_wire_at_its_own_count_and_start_anew(proxy, scheme):
     proxy.call("POST", "/v1/sessions/agent/resume")
     deny(3)
     assert proxy.client(host=HOST).get().status == 200
+
+
+def test_tunnel_that_outlasts_a_suspension_trips_it_again(proxy, origin):
+    proxy.start({"allow": ["*.example.test"], "tripwires": [wire("suspend")]})
+    tunnel = proxy.client("https", BAIT)
+    proxy.call("POST", "/v1/sessions/agent/resume")
+    proxy.refused(tunnel.get(), 403, "session_suspended")
+    assert not origin.paths() and proxy.log.wait("alert", 2, host=BAIT)
+
+
+def test_grant_and_reload_leave_the_count_of_denials_and_a_rules_rate(proxy):
+    proxy.start({"allow": [{"host": HOST, "rate": "1/h"}],
+                 "tripwires": [wire("suspend", denials="1/m")]})
+    assert proxy.client().get().status == 200
+    proxy.refused(proxy.client(host=OTHER).get(), 403, "host_not_allowed")
+    proxy.call("POST", "/v1/sessions/agent/grants", {"allow": BAIT, "ttl": "1h"}, status=201)
+    proxy.call("POST", "/v1/reload")
+    proxy.refused(proxy.client().get(), 429, "rate_limited")
+    proxy.client(host=OTHER).get()
+    proxy.refused(proxy.client().get(), 403, "session_suspended")
