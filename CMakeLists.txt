@@ -105,6 +105,7 @@ foreach(room IN LISTS ROOMS)
 endforeach()
 
 include(conf/presets/embed.cmake)
+include(proxy/forensics/page/embed.cmake)
 
 add_executable(postern proxy/main.c)
 # Whole archives, so that two rooms defining one name is an error and not a silent choice.

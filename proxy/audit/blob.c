@@ -1,6 +1,7 @@
 #include "proxy/audit/blob.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -37,12 +38,22 @@ bool blob_name_is_valid(struct span text)
            is_made_of(text, SHA256_DIGITS, SPAN("0123456789abcdef"));
 }
 
+/* By descriptor, since a confined proxy may not set times by path. */
+static bool touch(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool touched = fd >= 0 && futimens(fd, NULL) == 0;
+    if (fd >= 0)
+        close(fd);
+    return touched;
+}
+
 /* A power cut can leave the name on a shorter file. */
 bool blob_exists(const struct disk *disk, const struct blob_name *name, int64_t size)
 {
     char *path = file_join(disk->directory, name->text);
     struct stat status;
-    bool exists = stat(path, &status) == 0 && status.st_size == size;
+    bool exists = touch(path) && stat(path, &status) == 0 && status.st_size == size;
     free(path);
     return exists;
 }
@@ -63,6 +74,7 @@ bool blob_link(struct disk *disk, const char *spool_path, const struct blob_name
 {
     char *path = file_join(disk->directory, name->text);
     char *day = file_parent(path);
+    touch(spool_path);
     bool linked = link_into(day, spool_path, path, error);
     if (linked && !(disk_sync(disk, path, error) && disk_sync(disk, day, error))) {
         unlink(path); /* or the next attempt would take it for done */

@@ -27,6 +27,7 @@ struct blob_name blob_name_today(const struct sha256 *hash);
 /* Whether `text` has that form, which also keeps it inside the log's directory. */
 bool blob_name_is_valid(struct span text);
 
+/* These two set its modification time to now, which keeps it from being pruned. */
 bool blob_exists(const struct disk *disk, const struct blob_name *name, int64_t size);
 /* Gives the spool file a second name, in place of any file that has it. */
 MUST_USE bool blob_link(struct disk *disk, const char *spool_path, const struct blob_name *name,

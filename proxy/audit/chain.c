@@ -117,10 +117,14 @@ void chain_add_checkpoint(struct chain *chain, bool is_final)
 }
 
 /* The opening checkpoint does not count, or a long one would end each file by itself. */
-static void rotate_if_full(struct chain *chain)
+static int64_t file_size(const struct chain *chain)
 {
-    int64_t size = chain->file.size + (int64_t)buf_len(&chain->file.pending) - chain->opening_size;
-    if (size == 0 || size < chain->file.disk->options->rotate || !chain_flush(chain))
+    return chain->file.size + (int64_t)buf_len(&chain->file.pending) - chain->opening_size;
+}
+
+void chain_end_file(struct chain *chain)
+{
+    if (file_size(chain) == 0 || !chain_flush(chain))
         return;
     forget_policies(chain);
     logfile_begin(&chain->file, chain->seq + 1);
@@ -141,7 +145,8 @@ static bool has_policy(struct chain *chain, struct span policy)
 
 void chain_add(struct chain *chain, const struct entry *entry, struct span fields)
 {
-    rotate_if_full(chain);
+    if (file_size(chain) >= chain->file.disk->options->rotate)
+        chain_end_file(chain);
     size_t policy_at = fields.len - entry->policy_size;
     if (entry->policy_size > 0 && has_policy(chain, span_skip(fields, policy_at)))
         fields.len = policy_at;

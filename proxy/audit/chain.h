@@ -55,6 +55,8 @@ void chain_free(struct chain *chain);
 void chain_add(struct chain *chain, const struct entry *entry, struct span fields);
 /* `is_final` says that the log is being closed with nothing open. */
 void chain_add_checkpoint(struct chain *chain, bool is_final);
+/* Begins a new file, unless this one is new. */
+void chain_end_file(struct chain *chain);
 static inline bool chain_is_signed(const struct chain *chain)
 {
     return chain->signed_seq == chain->seq;

@@ -7,6 +7,7 @@
 
 #include "lib/file.h"
 #include "proxy/audit/port.h"
+#include "proxy/audit/pruner.h"
 
 /* However short the timeout, threads that are merely busy get this long to end. */
 #define STOP_GRACE SECOND
@@ -18,6 +19,7 @@ struct audit_log {
     struct disk disk;
     struct writer writer;
     struct store store;
+    struct pruner pruner;
     struct echo *echo; /* may be NULL */
     /* A port outlives its close, because a failing disk may still hold its jobs. */
     _Atomic(struct audit_port *) ports;
@@ -28,7 +30,8 @@ static bool stop_threads(struct audit_log *log)
 {
     log->disk.give_up_at = clock_now() + log->disk.options->timeout;
     usec deadline = log->disk.give_up_at + STOP_GRACE;
-    bool stopped = service_stop(&log->store.service, deadline);
+    bool stopped = service_stop(&log->pruner.service, deadline);
+    stopped = service_stop(&log->store.service, deadline) && stopped;
     stopped = service_stop(&log->writer.service, deadline) && stopped;
     stopped = disk_stop(&log->disk, deadline) && stopped;
     if (stopped && log->echo != NULL)
@@ -40,6 +43,7 @@ static void log_free(struct audit_log *log)
 {
     for (struct audit_port *port; (port = log->ports) != NULL; port_free(port))
         log->ports = port->next;
+    pruner_free(&log->pruner);
     store_free(&log->store);
     writer_free(&log->writer);
     disk_free(&log->disk);
@@ -68,11 +72,12 @@ struct audit_log *audit_open(const char *state_dir, const struct audit_options *
     disk_init(&log->disk, state_dir, options);
     writer_init(&log->writer, &log->disk, &log->keys);
     store_init(&log->store, &log->disk);
+    pruner_init(&log->pruner, state_dir, &log->disk, &log->writer);
     const char *keys_home = options->keys_home != NULL ? options->keys_home : state_dir;
     if (make_directory(log->disk.directory, error) && keys_load(&log->keys, keys_home, error) &&
         keys_publish(&log->keys, log->disk.directory, error) && start_echo(log, error) &&
         disk_start(&log->disk, error) && store_start(&log->store, error) &&
-        writer_start(&log->writer, error))
+        writer_start(&log->writer, error) && pruner_start(&log->pruner, error))
         return log;
     if (stop_threads(log))
         log_free(log);

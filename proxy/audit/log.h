@@ -9,6 +9,7 @@
 
 #include "lib/buf.h"
 #include "lib/loop.h"
+#include "lib/url.h"
 #include "proxy/audit/options.h"
 
 /* The most descriptors that an open log holds at once. */
@@ -51,6 +52,9 @@ void audit_port_close(struct audit_port *port);
 
 /* False from when a write fails, or has been waited on for `options->timeout`, until one works. */
 bool audit_is_available(const struct audit_port *port);
+
+/* The URL as a record would have it. Valid until the next call on the port. */
+struct span audit_recorded_url(struct audit_port *port, const struct url *url);
 
 /* Embed it to hear that a record is written. */
 struct receipt {

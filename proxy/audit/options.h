@@ -37,6 +37,14 @@ struct audit_redaction {
     size_t path_count;
 };
 
+#define RETAINED_LEAST (64 * KIB)
+
+/* What is kept of a log. Either may be UNLIMITED. */
+struct audit_retention {
+    usec age;
+    int64_t size;
+};
+
 struct audit_options {
     enum audit_bodies bodies; /* unless a policy or rule says otherwise */
     int64_t max_response;     /* how much of a response's body is kept */
@@ -45,6 +53,7 @@ struct audit_options {
     usec sync;    /* the time between syncs; 0 to sync before anything leaves */
     usec timeout; /* how long traffic waits for the disk */
     struct audit_redaction redact;
+    struct audit_retention retain; /* here 0 is no limit either */
     const char *keys_home; /* the state directory whose keys are used; NULL for the log's own */
 };
 

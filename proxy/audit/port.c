@@ -214,6 +214,11 @@ static void add_entry(struct port_batch *batch, struct entry entry, struct recei
     batch->receipts[count] = receipt;
 }
 
+struct span audit_recorded_url(struct audit_port *port, const struct url *url)
+{
+    return redact_url(port->redactor, url);
+}
+
 struct buf *audit_event_begin(struct audit_port *port, const char *event)
 {
     if (port->gathering == NULL)

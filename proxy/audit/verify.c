@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/file.h"
+#include "lib/jw.h"
 #include "lib/progress.h"
 #include "proxy/audit/chain.h"
 #include "proxy/audit/files.h"
@@ -306,4 +307,35 @@ void log_verify(const char *log_dir, const struct keyring *ring, struct arena *a
 {
     for (int i = 1; !attempt(log_dir, ring, arena, report) && i < ATTEMPTS_MAX;)
         i++;
+}
+
+void log_report_describe(const struct log_report *report, const char *log_dir, struct buf *out)
+{
+    jw_object(out, NULL);
+    jw_bool(out, "ok", report->problem_count == 0);
+    jw_string(out, "log", log_dir);
+    jw_number(out, "files", report->files);
+    jw_number(out, "records", report->records);
+    jw_number(out, "checkpoints", report->checkpoints);
+    jw_number(out, "blobs", report->blobs);
+    if (report->exported_session != NULL)
+        jw_string(out, "exported_session", report->exported_session);
+    jw_number(out, "first_seq", report->first_seq);
+    jw_number(out, "pruned_blobs", report->pruned_blobs);
+    jw_number(out, "last_seq", report->last_seq);
+    jw_string(out, "last_hash", report->last_hash.hex);
+    jw_number(out, "unsigned_records", report->unsigned_records);
+    jw_number(out, "torn_bytes", report->torn_bytes);
+    jw_bool(out, "closed", report->is_closed);
+    jw_number(out, "problem_count", report->problem_count);
+    jw_array(out, "problems");
+    for (size_t i = 0; i < log_report_listed(report); i++) {
+        jw_object(out, NULL);
+        jw_string(out, "file", report->problems[i].file);
+        jw_number(out, "line", report->problems[i].line);
+        jw_string(out, "problem", report->problems[i].text);
+        jw_object_end(out);
+    }
+    jw_array_end(out);
+    jw_object_end(out);
 }

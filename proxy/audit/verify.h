@@ -34,4 +34,12 @@ struct log_report {
 void log_verify(const char *log_dir, const struct keyring *ring, struct arena *arena,
                 struct log_report *report);
 
+static inline size_t log_report_listed(const struct log_report *report)
+{
+    return (size_t)MIN(report->problem_count, VERIFY_PROBLEMS_MAX);
+}
+
+/* Writes it as a JSON object. */
+void log_report_describe(const struct log_report *report, const char *log_dir, struct buf *out);
+
 #endif

@@ -29,6 +29,10 @@ static void add_batch(struct chain *chain, const struct batch *batch)
         chain_add(chain, entry, span_take(text, entry->size));
         text = span_skip(text, entry->size + 1);
     }
+    if (batch->is_signed_at_once)
+        chain_add_checkpoint(chain, false);
+    if (batch->ends_file)
+        chain_end_file(chain);
 }
 
 static void publish(struct writer *writer)

@@ -14,6 +14,7 @@ struct batch {
     struct buf text; /* the fields of each record in turn, each followed by a newline */
     struct entry *entries;
     size_t count;
+    bool is_signed_at_once, ends_file;
 };
 
 struct writer {

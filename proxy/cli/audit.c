@@ -12,11 +12,11 @@
 #define MAX_BODY_DEFAULT MIB
 #define MAX_BODY_MOST GIB
 
-const struct flag log_flag = {.name = "log",
-                              .value = "DIR",
-                              .help =
-                                  "Read this log, state directory or export; several are merged",
-                              .repeats = true};
+const struct flag log_flag = {
+    .name = "log",
+    .value = "DIR",
+    .help = "Read this log, state directory or export instead; several are merged",
+    .repeats = true};
 const struct flag key_flag = {
     .name = "key", .value = "PUB", .help = "Trust only these public keys, not the log's own"};
 const struct flag out_flag = {.name = "out", .value = "FILE", .help = "Write there, not to stdout"};
@@ -69,8 +69,7 @@ bool inquiry_find_logs(const struct inquiry *inquiry, struct arena *arena, struc
     for (size_t i = 0; i < count; i++)
         if (!add_logs(logs, named[i], true, arena, error))
             return false;
-    return (count > 0 && !cli_has(inquiry->call, &state_dir_flag)) ||
-           add_logs(logs, inquiry->config->state_dir, false, arena, error);
+    return count > 0 || add_logs(logs, inquiry->config->state_dir, false, arena, error);
 }
 
 static bool is_inside(const char *path, const char *directory)
@@ -185,7 +184,7 @@ const struct command audit_command = {
     .name = "audit",
     .summary = "Read, check and tend the audit log",
     .subcommands = SUBCOMMANDS(&audit_list_command, &audit_tail_command, &audit_show_command,
-                               &audit_body_command, &audit_har_command, &audit_ocsf_command,
-                               &audit_suggest_command, &audit_whatif_command, &audit_verify_command,
-                               &audit_export_command),
+                               &audit_body_command, &audit_report_command, &audit_har_command,
+                               &audit_ocsf_command, &audit_suggest_command, &audit_whatif_command,
+                               &audit_verify_command, &audit_export_command, &audit_prune_command),
 };

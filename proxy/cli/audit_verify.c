@@ -1,52 +1,20 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "lib/jw.h"
 #include "proxy/audit/verify.h"
 #include "proxy/cli/audit.h"
 #include "proxy/forensics/text.h"
 
-static size_t listed_problems(const struct log_report *report)
-{
-    return (size_t)MIN(report->problem_count, VERIFY_PROBLEMS_MAX);
-}
-
 static void print_json(const char *log_dir, const struct log_report *report)
 {
     struct buf out = {0};
-    jw_object(&out, NULL);
-    jw_bool(&out, "ok", report->problem_count == 0);
-    jw_string(&out, "log", log_dir);
-    jw_number(&out, "files", report->files);
-    jw_number(&out, "records", report->records);
-    jw_number(&out, "checkpoints", report->checkpoints);
-    jw_number(&out, "blobs", report->blobs);
-    if (report->exported_session != NULL)
-        jw_string(&out, "exported_session", report->exported_session);
-    jw_number(&out, "first_seq", report->first_seq);
-    jw_number(&out, "pruned_blobs", report->pruned_blobs);
-    jw_number(&out, "last_seq", report->last_seq);
-    jw_string(&out, "last_hash", report->last_hash.hex);
-    jw_number(&out, "unsigned_records", report->unsigned_records);
-    jw_number(&out, "torn_bytes", report->torn_bytes);
-    jw_bool(&out, "closed", report->is_closed);
-    jw_number(&out, "problem_count", report->problem_count);
-    jw_array(&out, "problems");
-    for (size_t i = 0; i < listed_problems(report); i++) {
-        jw_object(&out, NULL);
-        jw_string(&out, "file", report->problems[i].file);
-        jw_number(&out, "line", report->problems[i].line);
-        jw_string(&out, "problem", report->problems[i].text);
-        jw_object_end(&out);
-    }
-    jw_array_end(&out);
-    jw_object_end(&out);
+    log_report_describe(report, log_dir, &out);
     cli_print_line(&out);
 }
 
 static void say_problems(const struct log_report *report)
 {
-    for (size_t i = 0; i < listed_problems(report); i++) {
+    for (size_t i = 0; i < log_report_listed(report); i++) {
         const struct log_problem *problem = &report->problems[i];
         if (problem->line > 0)
             say("%s:%" PRId64 ": %s", problem->file, problem->line, problem->text);

@@ -1,15 +1,38 @@
-#include "proxy/cli/commands.h"
+#include "proxy/cli/audit.h"
+#include "proxy/forensics/replay.h"
 #include "proxy/server/server.h"
+
+static const struct flag replay_flag = {
+    .name = "replay", .value = "SESSION", .help = "Answer from its records, and call no origin"};
+
+static struct replay *load_replay(const struct call *call, const struct config *config,
+                                  struct error *error)
+{
+    struct names logs;
+    if (!inquiry_find_logs(&(struct inquiry){.call = call, .config = config}, config->arena, &logs,
+                           error))
+        return NULL;
+    return replay_load(logs, cli_value(call, &replay_flag), error);
+}
 
 static enum status run(const struct call *call)
 {
+    if (cli_has(call, &log_flag) && !cli_has(call, &replay_flag))
+        return cli_misuse(call, "--log says where --replay finds its records, and needs that flag");
     struct config *config = cli_load_config(call, WITH_TOKENS);
     if (config == NULL)
         return STATUS_USAGE;
     cli_say_warnings(config);
     struct config_source source = cli_config_source(call, WITH_TOKENS);
+    struct server_options options = {.source = &source};
     struct error error;
-    enum server_result result = server_run(config, &(struct server_options){.source = &source}, &error);
+    struct replay *replay = cli_has(call, &replay_flag) ? load_replay(call, config, &error) : NULL;
+    if (replay != NULL)
+        options.understudy = replay_understudy(replay);
+    enum server_result result = replay != NULL || !cli_has(call, &replay_flag)
+                                    ? server_run(config, &options, &error)
+                                    : SERVER_NOT_STARTED;
+    replay_free(replay);
     config_free(config);
     if (result == SERVER_STOPPED)
         return STATUS_DONE;
@@ -24,6 +47,7 @@ const struct command serve_command = {
                "default.\n"
                "\n"
                "  postern serve --allow pypi.org --allow '*.pythonhosted.org'\n",
-    .flags = FLAGS(&config_flag, &allow_flag, &listen_flag, &state_dir_flag),
+    .flags =
+        FLAGS(&config_flag, &allow_flag, &listen_flag, &state_dir_flag, &replay_flag, &log_flag),
     .run = run,
 };

@@ -191,6 +191,12 @@ static READER(redact)
 static const struct kind redact_kind = {
     .read = read_redact, .write = write_section, .keys = redact_keys};
 
+static const struct key retain_keys[] = {
+    {KEY("age", time_kind, struct config, audit.retain.age), LIMIT(SECOND, TIME_MAX)},
+    {KEY("size", size_kind, struct config, audit.retain.size), LIMIT(RETAINED_LEAST, BYTES_MAX)},
+    {0},
+};
+
 static const struct key audit_keys[] = {
     {KEY("bodies", bodies_kind, struct config, audit.bodies)},
     {KEY("max_response", size_kind, struct config, audit.max_response), LIMIT(0, BYTES_MAX)},
@@ -198,7 +204,7 @@ static const struct key audit_keys[] = {
     {KEY("sync", sync_kind, struct config, audit.sync), .least = MILLISECOND, .most = HOUR},
     {KEY("rotate", size_kind, struct config, audit.rotate), LIMIT(KIB, BYTES_MAX)},
     {KEY("redact", redact_kind, struct config, audit.redact)},
-    {LACKING("retain")},
+    {SECTION("retain", retain_keys)},
     {0},
 };
 
@@ -262,6 +268,7 @@ struct config default_settings(void)
         .audit.bodies = AUDIT_BODIES_FULL,
         .audit.max_response = 256 * MIB,
         .audit.rotate = 64 * MIB,
+        .audit.retain = {UNLIMITED, UNLIMITED},
         .audit.sync = SECOND,
         .audit.timeout = 5 * SECOND,
         .limits.connections = 20000,

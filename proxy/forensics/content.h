@@ -43,6 +43,9 @@ void content_load(struct content *content, const struct body_ref *body, int64_t 
 /* Whether the bytes are text, apart from a last character that may be cut; if so, drops that. */
 bool content_make_text(struct content *content);
 
+/* How much a person is shown of what is not text. */
+#define HEX_SHOWN_MAX 512
+
 #define CONTENT_SEARCHED_MAX GIB
 
 /* Whether the body holds `text`. What keeps a stored body from being searched whole is reported. */

@@ -2,7 +2,6 @@
 
 #define INDENT SPAN("    ")
 #define HEX_ROW 16
-#define HEX_SHOWN_MAX 512
 
 static struct span cut_line(struct span *rest)
 {

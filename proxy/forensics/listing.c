@@ -123,13 +123,13 @@ void listing_text(const struct text *text, const struct item *item)
     text_tint(text, TINT_NONE);
 }
 
-static void put_measures(struct buf *out, const char *key, struct body_ref body)
+void copy_measures(struct buf *out, const char *key, struct span body)
 {
-    if (body.described.len == 0)
+    if (body.len == 0)
         return;
     jw_object(out, key);
-    copy_value(out, "size", jr_get(body.described, "size"));
-    copy_value(out, "sha256", jr_get(body.described, "sha256"));
+    copy_value(out, "size", jr_get(body, "size"));
+    copy_value(out, "sha256", jr_get(body, "sha256"));
     jw_object_end(out);
 }
 
@@ -150,7 +150,7 @@ void listing_json(struct buf *out, const struct item *item)
     copy_value(out, "seq", record_get(&item->record, "seq"));
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         copy_value(out, keys[i], item_get(item, keys[i]));
-    put_measures(out, "request_body", body_of(item, SIDE_REQUEST));
-    put_measures(out, "body", body_of(item, SIDE_RESPONSE));
+    copy_measures(out, "request_body", body_of(item, SIDE_REQUEST).described);
+    copy_measures(out, "body", body_of(item, SIDE_RESPONSE).described);
     jw_object_end(out);
 }

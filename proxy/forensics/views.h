@@ -34,5 +34,7 @@ void ocsf_event(struct buf *out, const struct item *item);
 
 /* Writes a field whose value is JSON already, unless there is none. */
 void copy_value(struct buf *out, const char *key, struct span json);
+/* Likewise a body, without its bytes. */
+void copy_measures(struct buf *out, const char *key, struct span body);
 
 #endif

@@ -161,6 +161,15 @@ static enum dialect dialect_of(const struct exchange *x)
     return x->is_websocket || is_trace ? DIALECT_HTTP_1 : DIALECT_ANY;
 }
 
+static void call_understudy(struct exchange *x, struct understudy *understudy)
+{
+    if (x->is_connect || x->is_websocket)
+        exchange_end(x, OUTCOME_FAILED, REASON_NOT_RECORDED, "a replay has no tunnel or WebSocket");
+    else
+        take_origin(x, understudy->call(understudy, x->gate->loop, x->request->method,
+                                        audit_recorded_url(x->gate->audit, &x->url)));
+}
+
 static enum step call_origin(struct exchange *x)
 {
     x->call.session = x->session;
@@ -170,6 +179,8 @@ static enum step call_origin(struct exchange *x)
     x->call.done = on_call_done;
     if (x->is_for_desk)
         take_origin(x, desk_channel_new(x));
+    else if (x->gate->understudy != NULL)
+        call_understudy(x, x->gate->understudy);
     else
         egress_call(x->gate->egress, &x->call);
     return go_to(x, STAGE_CALL);

@@ -5,6 +5,7 @@
 #define POSTERN_GATE_GATE_H
 
 #include "lib/dns.h"
+#include "proxy/audit/reader.h"
 #include "proxy/egress/egress.h"
 #include "proxy/gate/tally.h"
 #include "proxy/session/directory.h"
@@ -13,6 +14,14 @@
 /* What a sandbox may fetch in order to trust postern. */
 struct public_files {
     struct buf ca, bundle;
+};
+
+/* Answers in place of every origin, on any worker's thread. `url` is as a record has it. */
+struct understudy {
+    struct channel *(*call)(struct understudy *understudy, struct loop *loop, struct span method,
+                            struct span url);
+    const char *session; /* whose records it answers from */
+    struct names logs;   /* the directories that hold them */
 };
 
 /* Set the members above the gap and call gate_init(); they outlive the gate. */
@@ -26,6 +35,7 @@ struct gate {
     const struct public_files *files;
     struct tally *tally;
     struct vault *vault;
+    struct understudy *understudy; /* NULL unless this is a replay */
 
     struct list exchanges;
     struct list reports; /* of suppressed refusals, not yet recorded */

@@ -410,6 +410,8 @@ static void on_origin_failed(void *owner, enum fault fault, const char *detail)
     if (may_retry(x, fault)) {
         x->wants_retry = true;
         exchange_wake(x);
+    } else if (x->gate->understudy != NULL) {
+        exchange_end(x, OUTCOME_FAILED, REASON_NOT_RECORDED, detail);
     } else {
         exchange_end(x, OUTCOME_FAILED, x->is_connect ? REASON_NONE : REASON_UPSTREAM_INVALID,
                      detail);

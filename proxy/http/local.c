@@ -5,7 +5,9 @@
 struct local {
     struct channel channel;
     struct loop *loop;
-    local_answer *answer;
+    local_answer *answer;              /* either this */
+    const struct local_source *source; /* or this */
+    struct http_fields trailers;
     void *context;
     struct task wake;
     struct buf request_body, body;
@@ -17,18 +19,31 @@ static struct local *local_of(const struct channel *channel)
     return CONTAINER_OF(channel, struct local, channel);
 }
 
-static void give_head(struct local *l)
+static void answer_whole(struct local *l, struct http_head *head)
 {
-    struct http_head *head = http_head_new();
     l->answer(l->context, buf_peek(&l->request_body), head, &l->body);
-    head->phrase = span_of(http_usual_phrase(head->status));
     http_fields_add(&head->fields, head->arena, SPAN("Content-Length"),
                     span_of(arena_printf(head->arena, "%zu", buf_len(&l->body))));
     if (l->is_head)
         buf_free(&l->body);
     head->body_length = (int64_t)buf_len(&l->body);
+}
+
+static const char *give_head(struct local *l)
+{
+    struct http_head *head = http_head_new();
+    const char *failure = NULL;
+    if (l->source != NULL)
+        failure = l->source->begin(l->context, head, &l->trailers);
+    else
+        answer_whole(l, head);
+    head->phrase = span_of(http_usual_phrase(head->status));
     l->is_answered = true;
-    l->channel.events->head(l->channel.owner, head);
+    if (failure == NULL)
+        l->channel.events->head(l->channel.owner, head);
+    else
+        http_head_free(head);
+    return failure;
 }
 
 static void on_wake(struct task *task)
@@ -36,17 +51,23 @@ static void on_wake(struct task *task)
     struct local *l = CONTAINER_OF(task, struct local, wake);
     if (!l->is_asked || l->is_paused)
         return;
-    if (!l->is_answered)
-        give_head(l);
-    while (buf_len(&l->body) > 0 && !l->is_paused) {
+    const char *failure = l->is_answered ? NULL : give_head(l);
+    while (failure == NULL) {
+        if (buf_len(&l->body) == 0 && l->source != NULL)
+            failure = l->source->refill(l->context, &l->body);
+        if (buf_len(&l->body) == 0)
+            break;
+        if (l->is_paused)
+            return;
         struct span some = span_take(buf_peek(&l->body), STREAM_READ_SIZE);
         l->channel.events->body(l->channel.owner, some);
         buf_consume(&l->body, some.len);
     }
-    if (buf_len(&l->body) > 0)
-        return;
     l->is_asked = false;
-    l->channel.events->end(l->channel.owner, (struct http_fields){0});
+    if (failure != NULL)
+        l->channel.events->failed(l->channel.owner, FAULT_GONE, failure);
+    else
+        l->channel.events->end(l->channel.owner, l->trailers);
 }
 
 static void local_send_head(struct channel *channel, const struct http_head *head)
@@ -57,7 +78,9 @@ static void local_send_head(struct channel *channel, const struct http_head *hea
 static void local_send_body(struct channel *channel, struct span bytes)
 {
     struct local *l = local_of(channel);
-    if (buf_len(&l->request_body) <= LOCAL_BODY_MAX)
+    if (l->source != NULL)
+        l->source->hear(l->context, bytes);
+    else if (buf_len(&l->request_body) <= LOCAL_BODY_MAX)
         buf_append(&l->request_body, bytes);
 }
 
@@ -87,6 +110,8 @@ static void local_release(struct channel *channel)
 {
     struct local *l = local_of(channel);
     task_cancel(&l->wake);
+    if (l->source != NULL)
+        l->source->release(l->context);
     buf_free(&l->request_body);
     buf_free(&l->body);
     free(l);
@@ -109,4 +134,12 @@ struct channel *local_channel_new(struct loop *loop, local_answer *answer, void 
                         .context = context,
                         .wake.run = on_wake};
     return &l->channel;
+}
+
+struct channel *local_channel_from(struct loop *loop, const struct local_source *source,
+                                   void *context)
+{
+    struct channel *channel = local_channel_new(loop, NULL, context);
+    local_of(channel)->source = source;
+    return channel;
 }

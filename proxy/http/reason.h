@@ -70,6 +70,9 @@
       "operator can add that to upstream.ca_file") \
     X(UPSTREAM_INVALID, "upstream_invalid", 502, "http_protocol_error", \
       "the host did not give a whole, valid HTTP response; try again later") \
+    X(NOT_RECORDED, "not_recorded", 502, "destination_unavailable", \
+      "postern is replaying a session that has no response for this request; the operator can " \
+      "record the session again") \
     X(UPSTREAM_TIMEOUT, "upstream_timeout", 504, "http_response_timeout", \
       "the host took too long; try again, or the operator can raise the timeout") \
     X(AUDIT_UNAVAILABLE, "audit_unavailable", 503, "proxy_internal_error", \

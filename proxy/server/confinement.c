@@ -53,7 +53,7 @@ static void allow_reads(struct landlock *rules)
         landlock_allow_path(rules, for_sanitizers[i], READS);
 }
 
-static bool confine_files(const char *state_dir, struct error *error)
+static bool confine_files(const char *state_dir, struct names readable, struct error *error)
 {
     struct buf missing = {0};
     struct landlock rules = landlock_begin(features, COUNT_OF(features), &missing);
@@ -67,6 +67,8 @@ static bool confine_files(const char *state_dir, struct error *error)
     landlock_allow_path(&rules, state_dir, KEEPS_STATE);
     landlock_allow_path(&rules, log_dir, KEEPS_STATE);
     free(log_dir);
+    for (size_t i = 0; i < readable.count; i++)
+        landlock_allow_path(&rules, readable.items[i], READS);
     allow_reads(&rules);
     return landlock_enforce(&rules) || fail(error, "cannot apply Landlock: %m");
 }
@@ -136,6 +138,8 @@ static int allow_some_uses(scmp_filter_ctx filter)
         {SCMP_SYS(ioctl), 1, {IS(1, SIOCGIFINDEX)}},
         /* Threads and no processes. clone3 hides its flags, and libc does without it. */
         {SCMP_SYS(clone), 1, {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}}},
+        /* To mark an open blob as having passed just now. */
+        {SCMP_SYS(utimensat), 2, {{1, SCMP_CMP_EQ, 0, 0}, {2, SCMP_CMP_EQ, 0, 0}}},
         {SCMP_SYS(prctl), 1, {IS(0, PR_SET_NAME)}},
         {SCMP_SYS(tgkill), 1, {IS(0, getpid())}},
         {SCMP_SYS(prlimit64), 1, {IS(0, 0)}},
@@ -170,12 +174,12 @@ static bool confine_calls(struct error *error)
            fail(error, "cannot filter system calls: %m");
 }
 
-bool confinement_enter(const struct config *config, struct error *error)
+bool confinement_enter(const struct config *config, struct names readable, struct error *error)
 {
     if (!user_finish_start(config, error))
         return false;
     if (config->is_confined)
-        return confine_files(config->state_dir, error) && confine_calls(error);
+        return confine_files(config->state_dir, readable, error) && confine_calls(error);
     say("warning: confine is false, so postern runs without Landlock and seccomp");
     return true;
 }

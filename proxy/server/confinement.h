@@ -3,11 +3,13 @@
 #ifndef POSTERN_SERVER_CONFINEMENT_H
 #define POSTERN_SERVER_CONFINEMENT_H
 
+#include "proxy/audit/reader.h"
 #include "proxy/config/config.h"
 
 /* Call it once the listeners are bound and the files are read, and before any thread is started,
  * since it binds only threads to come. It says what protection the kernel lacks, and fails only if
- * what the kernel has goes wrong. */
-MUST_USE bool confinement_enter(const struct config *config, struct error *error);
+ * what the kernel has goes wrong. `readable` are directories that it may go on reading. */
+MUST_USE bool confinement_enter(const struct config *config, struct names readable,
+                                struct error *error);
 
 #endif

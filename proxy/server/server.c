@@ -138,7 +138,8 @@ static bool confine(struct server *s, struct error *error)
     if (s->guest != NULL)
         return true;
     s->packets = packets_open(&s->config->sandbox);
-    return confinement_enter(s->config, error);
+    const struct understudy *replay = s->setup.understudy;
+    return confinement_enter(s->config, replay != NULL ? replay->logs : (struct names){0}, error);
 }
 
 static bool open_log(struct server *s, struct error *error)
@@ -232,6 +233,8 @@ static void record_start(struct server *s)
     jw_number(record, "pid", getpid());
     jw_number(record, "workers", (int64_t)s->worker_count);
     jw_number(record, "connection_limit", s->connection_limit);
+    if (s->setup.understudy != NULL)
+        jw_string(record, "replay", s->setup.understudy->session);
     jw_array(record, "listen");
     for (size_t i = 0; i < s->doors.address_count; i++)
         jw_string(record, NULL, endpoint_text(s->doors.addresses[i]).text);
@@ -342,6 +345,7 @@ enum server_result server_run(const struct config *config, const struct server_o
     struct server s = {.config = config,
                        .guest = options->guest,
                        .source = options->source,
+                       .setup.understudy = options->understudy,
                        .signals = -1,
                        .state_lock = -1};
     if (s.guest != NULL)

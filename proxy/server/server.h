@@ -25,6 +25,7 @@ struct server_guest {
 struct server_options {
     const struct server_guest *guest;   /* NULL for `serve` */
     const struct config_source *source; /* to reload from; NULL for a guest */
+    struct understudy *understudy;      /* NULL unless it is to replay */
 };
 
 /* Serves until SIGTERM or SIGINT. Sets `error` unless the result is SERVER_STOPPED. */

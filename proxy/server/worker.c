@@ -56,6 +56,7 @@ struct worker *worker_new(const struct worker_setup *setup, size_t index, struct
         .files = &setup->files,
         .tally = &setup->tallies[index],
         .vault = setup->vault,
+        .understudy = setup->understudy,
     };
     gate_init(&worker->gate);
     ingress_init(&worker->ingress, &worker->gate, setup->egress.tls, setup->transparent);

@@ -11,6 +11,7 @@ struct worker_setup {
     struct directory *directory;
     struct public_files files;
     struct vault *vault;
+    struct understudy *understudy; /* may be NULL */
     struct audit_log *log;
     struct tally *tallies; /* one for each worker */
 };

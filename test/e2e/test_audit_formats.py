@@ -1,4 +1,4 @@
-"""HAR and OCSF, for other people's tools."""
+"""HAR, OCSF and the JSON Schema, for other people's tools."""
 
 import base64
 import gzip
@@ -6,9 +6,11 @@ import json
 import stat
 from datetime import datetime
 
+import fastjsonschema
 import pytest
 
 from kit import HOST, OTHER, websocket
+from kit.invariants import check_schema
 from kit.network import ORIGIN_V4
 from kit.records import write_log
 
@@ -88,3 +90,15 @@ def test_ocsf_of_other_events(proxy, tmp_path):
     assert (packet["type_uid"], packet["dst_endpoint"]) == (400105, {"ip": "192.0.2.1", "port": 22})
     assert (alert["type_uid"], alert["finding_info"]["title"]) == (200401, "tripwire")
     assert (admin["class_uid"], admin["unmapped"]["action"]) == (0, "suspend")
+
+
+def test_schema_refuses_what_is_wrong_and_allows_what_is_new(proxy):
+    proxy.start()
+    proxy.client().get("/")
+    record = proxy.log.request("/")
+    check_schema({**record, "novel": 1})
+    check_schema({**record, "event": "novel", "decision": "maybe"})
+    for change in ({"port": "80"}, {"decision": "maybe"}, {"decision": "deny"}, {"time": "today"},
+                   {"headers": [["a"]]}, {"body": {"size": 1, "blob": "../keys/signing.key"}}):
+        with pytest.raises(fastjsonschema.JsonSchemaValueException):
+            check_schema({**record, **change})

@@ -1,19 +1,15 @@
 """Chromium browses through postern once it is given the proxy and the CA."""
 
-import os
-
 import pytest
 
 from kit import HOST, OTHER
+from kit.browser import FLAGS
 from kit.origin import Held
 from kit.programs import SERVICE, serving
 from kit.sandbox import Sandbox
 
 pytestmark = pytest.mark.scanned
 
-FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-         "--disable-background-networking", "--disable-component-update", "--disable-sync",
-         *(["--no-sandbox"] if os.geteuid() == 0 else [])]
 PICTURES = 12  # more than the six connections that it would open for HTTP/1.1
 
 # The page is printed once it has loaded, which /last puts off until the script asks for /done.

@@ -2,43 +2,39 @@
 
 import hashlib
 import json
-import re
 import stat
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
+
+import fastjsonschema
 
 from kit import KIB
 from kit.log import Log, Record
 from kit.message import Request
 from kit.proxy import Proxy
 
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
-_TYPES: dict[str, type] = {
-    **dict.fromkeys("v seq port status size stored sent received".split(), int),
-    **dict.fromkeys("time node event prev id session session_id client protocol method url host "
-                    "decision reason rule outcome address local sha256 text base64 blob "
-                    "fingerprint".split(), str),
-    **dict.fromkeys("headers trailers request_trailers stripped added".split(), list),
-    **dict.fromkeys("body request_body upstream bytes timings".split(), dict),
-    **dict.fromkeys("enforced complete".split(), bool),
-}
+_SCHEMA = Path(__file__).parents[3] / "docs" / "audit-record.schema.json"
 _OPERATORS_OWN = {"policy", "labels"}  # their keys are not the log's fields
-_OUTCOMES = {"complete", "refused", "aborted", "failed", "cut"}
 _UNREAD_MODES = ("tunnel", "tcp")
+
+check_schema = fastjsonschema.compile(json.loads(_SCHEMA.read_bytes()))
 
 
 def check_log(proxy: Proxy, seen: Sequence[Request]) -> None:
     """`seen` is every request that reached an origin."""
     records = _read_chain(proxy.log)
-    types = dict(_TYPES)
+    types: dict[str, type] = {}
     for record in records:
+        check_schema(record)
         _check_types(record, types)
         for name in ("body", "request_body"):
             if name in record:
                 _check_body(proxy.log, record[name])
     _check_pairs(records)
-    _check_coverage(records, seen)
+    if records[0]["seq"] == 1:
+        _check_coverage(records, seen)
     for path in proxy.log.folder.rglob("*"):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, f"others can read {path}"
     proxy.run("audit", "verify", "--state-dir", proxy.state)
@@ -51,14 +47,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
 
 def _read_chain(log: Log) -> list[Record]:
     records: list[Record] = []
-    previous = "0" * 64
+    seq, previous = 1, "0" * 64
     for file in log.files():
         *lines, rest = file.read_bytes().split(b"\n")
         assert rest == b"", f"{file} ends in a torn line"
         for line in lines:
             record = json.loads(line.decode("utf-8"), object_pairs_hook=_without_repeats)
-            assert (record["v"], record["seq"], record["prev"]) == (1, len(records) + 1, previous)
-            assert _TIME.fullmatch(record["time"]) and record["node"] and record["event"]
+            if not records and record["seq"] > 1 and log.records("prune", first_seq=record["seq"]):
+                seq, previous = record["seq"], record["prev"]
+            assert (record["seq"], record["prev"]) == (seq + len(records), previous)
             records.append(record)
             previous = hashlib.sha256(line).hexdigest()
     assert records, "the log is empty"
@@ -95,7 +92,7 @@ def _check_body(log: Log, body: Record) -> None:
 def _check_pairs(records: list[Record]) -> None:
     """Exactly one response follows each request that went on, and none follows any other."""
     ids: set[str] = set()
-    waiting: dict[str, Record] = {}
+    waiting = {request["id"]: request for request in records[0].get("open", [])}
     for record in records:
         if record["event"] == "request":
             assert record["id"] not in ids, f"a second request with this id: {record}"
@@ -107,7 +104,6 @@ def _check_pairs(records: list[Record]) -> None:
         elif record["event"] == "response":
             assert record["id"] in waiting, f"no open request for {record}"
             request = waiting.pop(record["id"])
-            assert record["outcome"] in _OUTCOMES, record
             for name in ("session", "session_id", "method", "url"):
                 assert record[name] == request[name], record
     assert not waiting, "requests without a response record"

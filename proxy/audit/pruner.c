@@ -1,0 +1,222 @@
+#include "proxy/audit/pruner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/jw.h"
+#include "proxy/audit/parsed.h"
+#include "proxy/audit/retention.h"
+
+#define LOOK_INTERVAL SECOND
+#define WAIT_INTERVAL (5 * MILLISECOND)
+#define WORK_PATIENCE HOUR
+/* A look at a large log takes long, so the next is put off until it was this small a share. */
+#define RESTING_FACTOR 50
+
+/* Orders */
+
+struct order_path {
+    char text[PATH_MAX];
+};
+
+static struct order_path order_path(const char *state_dir, const char *stage)
+{
+    struct order_path path;
+    snprintf(path.text, sizeof path.text, "%s/prune.%s", state_dir, stage);
+    return path;
+}
+
+#define LEFT(state_dir) (order_path(state_dir, "order").text)
+#define TAKEN(state_dir) (order_path(state_dir, "taken").text)
+
+/* False also for one whose sender has given up, so that none acts long after it was meant. */
+static bool read_order(const char *path, struct audit_retention *limits)
+{
+    char text[80];
+    ssize_t size = readlink(path, text, sizeof text);
+    struct span rest = {text, (size_t)MAX(size, 0)};
+    usec expires = 0;
+    return span_to_number(span_cut(&rest, ' '), UNLIMITED, &limits->age) &&
+           span_to_number(span_cut(&rest, ' '), UNLIMITED, &limits->size) &&
+           span_to_number(rest, UNLIMITED, &expires) && clock_wall() < expires;
+}
+
+bool prune_order_leave(const char *state_dir, struct audit_retention limits, struct error *error)
+{
+    if (read_order(LEFT(state_dir), &(struct audit_retention){0}))
+        return fail(error, "another `audit prune` is waiting on %s", state_dir);
+    prune_order_withdraw(state_dir);
+    char text[80];
+    snprintf(text, sizeof text, "%" PRId64 " %" PRId64 " %" PRId64, limits.age, limits.size,
+             clock_wall() + PRUNE_ORDER_PATIENCE);
+    return symlink(text, LEFT(state_dir)) == 0 || fail(error, "cannot write in %s: %m", state_dir);
+}
+
+void prune_order_withdraw(const char *state_dir)
+{
+    unlink(LEFT(state_dir));
+}
+
+static bool await_removal(const char *path, usec patience)
+{
+    struct stat status;
+    for (usec deadline = clock_now() + patience; lstat(path, &status) == 0; usleep(WAIT_INTERVAL))
+        if (clock_now() > deadline)
+            return false;
+    return true;
+}
+
+bool prune_order_await(const char *state_dir, struct error *error)
+{
+    if (await_removal(LEFT(state_dir), PRUNE_ORDER_PATIENCE) &&
+        await_removal(TAKEN(state_dir), WORK_PATIENCE))
+        return true;
+    prune_order_withdraw(state_dir);
+    return fail(error, "the postern that holds %s has not answered", state_dir);
+}
+
+/* Errands for the writer */
+
+static void errand_init(struct errand *errand)
+{
+    pthread_mutex_init(&errand->home.lock, NULL);
+    list_init(&errand->home.unclaimed);
+    errand->batch.job.home = &errand->home;
+    errand->batch.entries = &errand->entry;
+}
+
+static bool is_out(struct errand *errand)
+{
+    pthread_mutex_lock(&errand->home.lock);
+    if (list_shift(&errand->home.unclaimed) != NULL)
+        errand->was_sent = false;
+    pthread_mutex_unlock(&errand->home.lock);
+    return errand->was_sent;
+}
+
+/* Returns once it is written, or the disk is failing. It then stays queued, as every record does.
+ */
+static void run_errand(struct pruner *pruner, struct errand *errand)
+{
+    struct list one;
+    list_init(&one);
+    list_append(&one, &errand->batch.job.done.link);
+    errand->was_sent = true;
+    service_give(&pruner->writer->service, &one);
+    while (is_out(errand) && !disk_is_failing(pruner->disk))
+        usleep(WAIT_INTERVAL);
+}
+
+static bool sync_log(const char *log_dir, struct error *error)
+{
+    int fd = open(log_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool synced = (fd >= 0 && syncfs(fd) == 0) || fail(error, "cannot sync %s: %m", log_dir);
+    if (fd >= 0)
+        close(fd);
+    return synced;
+}
+
+/* The record comes first, except on a full disk, where only the removal makes room for it. */
+static bool record_and_remove(struct pruner *pruner, const struct retention_plan *plan,
+                              const char *cause, struct error *error)
+{
+    struct errand *errand = &pruner->recording;
+    if (is_out(errand))
+        return fail(error, "the log cannot be written, and the last prune is still to be recorded");
+    struct buf *out = &errand->batch.text;
+    buf_clear(out);
+    jw_string(out, "event", "prune");
+    jw_string(out, "by", cause);
+    jw_number(out, "first_seq", plan->first_seq);
+    jw_string(out, "before", stamp_of(plan->before).text);
+    jw_number(out, "files", (int64_t)plan->doomed);
+    jw_number(out, "size", plan->freed);
+    errand->entry = (struct entry){.time = clock_wall(), .size = buf_len(out)};
+    buf_append_byte(out, '\n');
+    run_errand(pruner, errand);
+    return (is_out(errand) || sync_log(plan->log_dir, error)) && retention_remove(plan, error);
+}
+
+static void prune(struct pruner *pruner, struct audit_retention limits, bool is_ordered)
+{
+    const char *log_dir = pruner->disk->directory;
+    struct retention_plan plan;
+    struct error error;
+    bool is_well = retention_plan(&plan, log_dir, limits, &error);
+    if (is_well && (plan.last_file_is_due || (plan.last_file_is_ripe && !is_ordered)) &&
+        !is_out(&pruner->turning)) {
+        run_errand(pruner, &pruner->turning);
+        retention_plan_free(&plan);
+        is_well = retention_plan(&plan, log_dir, limits, &error);
+    }
+    if (is_well && plan.doomed > 0)
+        is_well = record_and_remove(pruner, &plan, is_ordered ? "command" : "retain", &error);
+    retention_plan_free(&plan);
+    if (!is_well && (is_ordered || strcmp(error.text, pruner->last_failure.text) != 0))
+        say("the audit log was not pruned: %s", error.text);
+    pruner->last_failure = is_well ? (struct error){0} : error;
+}
+
+static void take_order(struct pruner *pruner)
+{
+    struct audit_retention limits;
+    if (!read_order(LEFT(pruner->state_dir), &limits))
+        return;
+    int mark = open(TAKEN(pruner->state_dir), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (mark >= 0) {
+        close(mark);
+        prune_order_withdraw(pruner->state_dir);
+    }
+    prune(pruner, limits, true);
+    unlink(mark >= 0 ? TAKEN(pruner->state_dir) : LEFT(pruner->state_dir));
+}
+
+static void *run_pruner(void *context)
+{
+    struct pruner *pruner = context;
+    struct audit_retention limits = pruner->disk->options->retain;
+    limits.age = limits.age > 0 ? limits.age : UNLIMITED;
+    limits.size = limits.size > 0 ? limits.size : UNLIMITED;
+    usec due = MIN(limits.age, limits.size) < UNLIMITED ? 0 : UNLIMITED;
+    unlink(TAKEN(pruner->state_dir));
+    struct list none;
+    do {
+        take_order(pruner);
+        usec began = clock_now();
+        if (began >= due) {
+            prune(pruner, limits, false);
+            due = began + MIN(RESTING_FACTOR * (clock_now() - began), 10 * MINUTE);
+        }
+    } while (service_take(&pruner->service, &none, clock_now() + LOOK_INTERVAL));
+    return NULL;
+}
+
+void pruner_init(struct pruner *pruner, const char *state_dir, struct disk *disk,
+                 struct writer *writer)
+{
+    *pruner = (struct pruner){.disk = disk, .writer = writer, .state_dir = mem_strdup(state_dir)};
+    service_init(&pruner->service);
+    errand_init(&pruner->turning);
+    errand_init(&pruner->recording);
+    pruner->turning.batch.ends_file = true;
+    pruner->recording.batch.count = 1;
+    pruner->recording.batch.is_signed_at_once = true;
+}
+
+bool pruner_start(struct pruner *pruner, struct error *error)
+{
+    return service_start(&pruner->service, "audit-pruner", run_pruner, pruner, error);
+}
+
+void pruner_free(struct pruner *pruner)
+{
+    buf_free(&pruner->recording.batch.text);
+    free(pruner->state_dir);
+}

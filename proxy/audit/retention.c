@@ -1,0 +1,261 @@
+#include "proxy/audit/retention.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/table.h"
+#include "proxy/audit/blob.h"
+#include "proxy/audit/parsed.h"
+#include "proxy/audit/reader.h"
+
+#define STEPS 8
+#define LAST_LINE_MAX (64 * KIB)
+/* Around the cut, file times are too coarse to go by, so there the records are read. */
+#define UNCERTAINTY MINUTE
+
+struct blob_file {
+    const char *name; /* as records give it */
+    const char *path;
+    int64_t size;
+    usec passed;
+};
+
+typedef bool blob_visitor(void *context, const struct blob_file *blob, struct error *error);
+
+static bool look_at(const char *path, struct blob_file *blob)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return false;
+    blob->size = status.st_size;
+    blob->passed = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec / 1000;
+    return true;
+}
+
+static bool visit_day(const char *log_dir, const char *day, blob_visitor *visit, void *context,
+                      struct error *error)
+{
+    struct arena *arena = arena_new();
+    const char *directory = arena_printf(arena, "%s/blobs/%s", log_dir, day);
+    struct names hashes;
+    bool visited = names_list(directory, "", arena, &hashes, error) || errno == ENOTDIR;
+    for (size_t i = 0; visited && i < hashes.count; i++) {
+        struct blob_file blob = {.path = arena_printf(arena, "%s/%s", directory, hashes.items[i])};
+        blob.name = blob.path + strlen(log_dir) + 1;
+        if (blob_name_is_valid(span_of(blob.name)) && look_at(blob.path, &blob))
+            visited = visit(context, &blob, error);
+    }
+    arena_free(arena);
+    return visited;
+}
+
+static bool visit_blobs(const char *log_dir, blob_visitor *visit, void *context,
+                        struct error *error)
+{
+    struct arena *arena = arena_new();
+    struct names days;
+    bool visited = names_list(arena_printf(arena, "%s/blobs", log_dir), "", arena, &days, error);
+    for (size_t i = 0; visited && i < days.count; i++)
+        visited = visit_day(log_dir, days.items[i], visit, context, error);
+    arena_free(arena);
+    return visited;
+}
+
+/* Planning */
+
+struct scales {
+    size_t count;
+    usec *began;
+    int64_t *weights; /* of each file with its blobs */
+};
+
+static bool weigh(void *context, const struct blob_file *blob, struct error *error)
+{
+    (void)error;
+    const struct scales *scales = context;
+    size_t low = 0;
+    for (size_t high = scales->count; high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+        *(scales->began[middle] <= blob->passed ? &low : &high) = middle;
+    }
+    scales->weights[low] += blob->size;
+    return true;
+}
+
+/* The time of its last record; or else the latest that it can be. */
+static usec file_ended(const struct log_file *file, usec next_began)
+{
+    struct reader reader;
+    reader_open(&reader, file->path);
+    reader_seek(&reader, MAX(file->size - LAST_LINE_MAX, 0));
+    usec time = 0;
+    for (struct span line; reader_next_line(&reader, &line);)
+        time = MAX(time, line_time(line));
+    return reader_close(&reader, &(struct error){0}) && time > 0 ? time : next_began;
+}
+
+/* Whether it holds more than retention itself has written. */
+static bool has_substance(const struct log_file *file)
+{
+    struct reader reader;
+    reader_open(&reader, file->path);
+    bool has = false;
+    for (struct span line; !has && reader_next_line(&reader, &line);)
+        has = !jr_is(jr_get(line, "event"), "checkpoint") && !jr_is(jr_get(line, "event"), "prune");
+    return reader_close(&reader, &(struct error){0}) && has;
+}
+
+static bool find_first_seq(struct retention_plan *plan, struct error *error)
+{
+    const char *path = plan->files.items[plan->doomed].path;
+    struct reader reader;
+    reader_open(&reader, path);
+    struct span line;
+    if (reader_next_line(&reader, &line) && jr_is(jr_get(line, "event"), "checkpoint")) {
+        plan->first_seq = jr_number(jr_get(line, "seq"));
+        plan->before = line_time(line);
+    }
+    return reader_close(&reader, error) &&
+           ((plan->first_seq > 0 && plan->before > 0) ||
+            fail(error, "%s does not start with a checkpoint, so the log cannot start there",
+                 path));
+}
+
+static void choose_cut(struct retention_plan *plan, const struct scales *scales,
+                       struct audit_retention limits)
+{
+    usec now = clock_wall();
+    size_t last = scales->count - 1;
+    for (size_t i = 0; i <= last; i++)
+        plan->size += scales->weights[i];
+    for (size_t i = 0; i <= last; i++) {
+        usec next_began = i < last && scales->began[i + 1] > 0 ? scales->began[i + 1] : now;
+        if (plan->size - plan->freed <= limits.size &&
+            now - file_ended(&plan->files.items[i], next_began) <= limits.age)
+            break;
+        plan->last_file_is_due = i == last && has_substance(&plan->files.items[last]);
+        plan->doomed += i < last;
+        plan->freed += i < last ? scales->weights[i] : 0;
+    }
+    plan->last_file_is_ripe = (scales->weights[last] > limits.size / STEPS ||
+                               now - scales->began[last] > limits.age / STEPS) &&
+                              has_substance(&plan->files.items[last]);
+}
+
+bool retention_plan(struct retention_plan *plan, const char *log_dir, struct audit_retention limits,
+                    struct error *error)
+{
+    *plan = (struct retention_plan){.log_dir = log_dir};
+    const struct log_files *files = &plan->files;
+    if (!log_files_list(&plan->files, log_dir, error))
+        return false;
+    /* A file is made before its first line is written, which a full disk may put off. */
+    while (files->count > 0 && files->items[files->count - 1].size == 0)
+        plan->files.count--;
+    if (files->count == 0)
+        return true;
+    struct scales scales = {
+        .count = files->count,
+        .began = arena_alloc(files->arena, files->count, sizeof *scales.began),
+        .weights = arena_alloc(files->arena, files->count, sizeof *scales.weights),
+    };
+    for (size_t i = 0; i < files->count; i++) {
+        scales.began[i] = log_file_began(files->items[i].path);
+        scales.weights[i] = files->items[i].size;
+    }
+    if (!visit_blobs(log_dir, weigh, &scales, error))
+        return false;
+    choose_cut(plan, &scales, limits);
+    return plan->doomed == 0 || find_first_seq(plan, error);
+}
+
+void retention_plan_free(struct retention_plan *plan)
+{
+    log_files_free(&plan->files);
+}
+
+/* Removing */
+
+struct sweep {
+    const struct retention_plan *plan;
+    struct arena *arena;
+    struct table spared; /* the names of blobs */
+    const char *aside;   /* where a blob is while it is judged */
+};
+
+static bool spare_blobs_of(struct sweep *sweep, const char *path, struct error *error)
+{
+    static const char *const keys[] = {"body", "request_body"};
+    struct reader reader;
+    reader_open(&reader, path);
+    for (struct span line; reader_next_line(&reader, &line);) {
+        if (!span_contains(line, SPAN("\"blob\":")))
+            continue;
+        if (line_time(line) > sweep->plan->before + UNCERTAINTY)
+            break;
+        for (size_t i = 0; i < COUNT_OF(keys); i++) {
+            struct span name = record_word(jr_get(line, keys[i]), "blob");
+            if (name.len > 0 && table_get(&sweep->spared, name) == NULL)
+                table_put(&sweep->spared, arena_copy(sweep->arena, name), sweep);
+        }
+    }
+    return reader_close(&reader, error);
+}
+
+/* The store touches a blob before it counts on it. It does that either before the blob is moved
+ * aside, which shows here, or after, and then finds none and makes it anew. */
+static bool remove_if_old(void *context, const struct blob_file *blob, struct error *error)
+{
+    const struct sweep *sweep = context;
+    if (blob->passed >= sweep->plan->before ||
+        table_get(&sweep->spared, span_of(blob->name)) != NULL)
+        return true;
+    struct blob_file again;
+    /* On a full disk even a new name may find no room, and then nothing is being stored. */
+    if (rename(blob->path, sweep->aside) != 0)
+        return errno == ENOENT || (errno == ENOSPC && unlink(blob->path) == 0) ||
+               fail(error, "cannot remove %s: %m", blob->path);
+    if (look_at(sweep->aside, &again) && again.passed != blob->passed)
+        return rename(sweep->aside, blob->path) == 0 ||
+               fail(error, "cannot put %s back from %s: %m", blob->path, sweep->aside);
+    return unlink(sweep->aside) == 0 || fail(error, "cannot remove %s: %m", sweep->aside);
+}
+
+static void remove_empty_days(const struct sweep *sweep)
+{
+    const char *blobs = arena_printf(sweep->arena, "%s/blobs", sweep->plan->log_dir);
+    struct stamp current = stamp_of(clock_wall() - UNCERTAINTY);
+    struct names days;
+    if (names_list(blobs, "", sweep->arena, &days, &(struct error){0}))
+        for (size_t i = 0; i < days.count; i++)
+            if (strncmp(days.items[i], current.text, strlen("2026-01-01")) < 0)
+                rmdir(arena_printf(sweep->arena, "%s/%s", blobs, days.items[i]));
+}
+
+/* Files go first, oldest first, so that what is left at any moment verifies. They are listed anew
+ * for the blobs to spare, since more may have been begun. */
+bool retention_remove(const struct retention_plan *plan, struct error *error)
+{
+    for (size_t i = 0; i < plan->doomed; i++)
+        if (unlink(plan->files.items[i].path) != 0 && errno != ENOENT)
+            return fail(error, "cannot remove %s: %m", plan->files.items[i].path);
+    struct sweep sweep = {.plan = plan, .arena = arena_new()};
+    sweep.aside = arena_printf(sweep.arena, "%s/blobs/.pruning", plan->log_dir);
+    struct log_files kept = {0};
+    bool removed =
+        file_sync_dir(plan->log_dir, error) && log_files_list(&kept, plan->log_dir, error);
+    for (size_t i = 0; removed && i < kept.count; i++) {
+        if (log_file_began(kept.items[i].path) > plan->before + UNCERTAINTY)
+            break;
+        removed = spare_blobs_of(&sweep, kept.items[i].path, error);
+    }
+    removed = removed && visit_blobs(plan->log_dir, remove_if_old, &sweep, error);
+    remove_empty_days(&sweep);
+    log_files_free(&kept);
+    table_free(&sweep.spared);
+    arena_free(sweep.arena);
+    return removed;
+}

@@ -1,0 +1,144 @@
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/jw.h"
+#include "proxy/audit/log.h"
+#include "proxy/audit/manifest.h"
+#include "proxy/audit/pruner.h"
+#include "proxy/audit/retention.h"
+#include "proxy/cli/audit.h"
+#include "proxy/config/typed.h"
+#include "proxy/server/process.h"
+#include "proxy/server/user.h"
+
+static const struct flag age_flag = {
+    .name = "age", .value = "TIME", .help = "Keep what is newer than this, as in 30d"};
+static const struct flag size_flag = {
+    .name = "size", .value = "SIZE", .help = "Keep no more than this of each log, as in 50GiB"};
+static const struct flag dry_run_flag = {.name = "dry-run", .help = "Only say what would go"};
+
+/* With no proxy to take the order, this process opens the log and is its own. */
+static bool have_pruned(const struct config *config, const char *home,
+                        struct audit_retention limits, struct error *error)
+{
+    struct audit_options options = config->audit;
+    options.retain = (struct audit_retention){0};
+    options.copy_to_stdout = false;
+    options.keys_home = config->state_dir;
+    if (!keys_are_there(config->state_dir))
+        return fail(error, "a prune is signed with the log's own key, and %s has no keys",
+                    config->state_dir);
+    if (!prune_order_leave(home, limits, error))
+        return false;
+    int lock = process_lock_state(home, &(struct error){0});
+    if (lock < 0)
+        return prune_order_await(home, error);
+    struct audit_log *log = audit_open(home, &options, error);
+    bool pruned = log != NULL && prune_order_await(home, error);
+    pruned = log != NULL && audit_close(log, error) && pruned;
+    prune_order_withdraw(home);
+    close(lock);
+    return pruned;
+}
+
+struct saving {
+    int64_t freed, kept;
+};
+
+static bool measure(const char *log_dir, int64_t *size, struct error *error)
+{
+    struct retention_plan plan;
+    bool measured =
+        retention_plan(&plan, log_dir, (struct audit_retention){UNLIMITED, UNLIMITED}, error);
+    *size = plan.size;
+    retention_plan_free(&plan);
+    return measured;
+}
+
+static bool prune_log(const struct inquiry *inquiry, const char *log_dir,
+                      struct audit_retention limits, struct saving *saving, struct error *error)
+{
+    if (manifest_is_there(log_dir))
+        return fail(error, "%s is an export, which verifies only whole", log_dir);
+    struct retention_plan plan;
+    bool is_well = retention_plan(&plan, log_dir, limits, error);
+    int64_t kept = plan.last_file_is_due ? 0 : plan.size - plan.freed;
+    if (is_well && kept < plan.size && !cli_has(inquiry->call, &dry_run_flag)) {
+        char *home = file_parent(log_dir);
+        is_well =
+            have_pruned(inquiry->config, home, limits, error) &&
+            (file_is_missing(plan.files.items[0].path) ||
+             fail(error, "%s was not pruned; the postern that writes it says why", log_dir)) &&
+            measure(log_dir, &kept, error);
+        free(home);
+    }
+    saving->kept += kept;
+    saving->freed += MAX(plan.size - kept, 0);
+    retention_plan_free(&plan);
+    return is_well;
+}
+
+static enum status read_limits(const struct inquiry *inquiry, struct audit_retention *limits)
+{
+    const struct call *call = inquiry->call;
+    const char *age = cli_value(call, &age_flag);
+    const char *size = cli_value(call, &size_flag);
+    *limits = age == NULL && size == NULL ? inquiry->config->audit.retain
+                                          : (struct audit_retention){UNLIMITED, UNLIMITED};
+    if (age != NULL && !parse_time(span_of(age), &limits->age))
+        return cli_misuse(call, "--age %s is not a time, such as 12h or 30d", age);
+    /* `--size 50` is far more likely to lack its unit than to mean it. */
+    if (size != NULL &&
+        (!parse_size(span_of(size), &limits->size) || limits->size < RETAINED_LEAST))
+        return cli_misuse(call, "--size %s is not a size of 64KiB or more, such as 50GiB", size);
+    if (MIN(limits->age, limits->size) == UNLIMITED)
+        return cli_misuse(call, "give --age or --size, or a --config that sets audit.retain");
+    return STATUS_DONE;
+}
+
+static enum status prune(struct inquiry *inquiry)
+{
+    struct audit_retention limits;
+    enum status status = read_limits(inquiry, &limits);
+    if (status != STATUS_DONE)
+        return status;
+    struct saving saving = {0};
+    struct error error;
+    /* A proxy that runs as its own user could not write on in a file that root had begun. */
+    if (!user_become(inquiry->config, &error))
+        return cli_fail(STATUS_FAILED, &error);
+    for (size_t i = 0; i < inquiry->query.logs.count; i++)
+        if (!prune_log(inquiry, inquiry->query.logs.items[i], limits, &saving, &error))
+            status = cli_fail(STATUS_FAILED, &error);
+    if (status != STATUS_DONE)
+        return status;
+    struct buf *out = &inquiry->out;
+    if (cli_has(inquiry->call, &json_flag)) {
+        jw_object(out, NULL);
+        jw_number(out, "freed", saving.freed);
+        jw_number(out, "kept", saving.kept);
+        jw_object_end(out);
+    } else {
+        buf_printf(out,
+                   cli_has(inquiry->call, &dry_run_flag) ? "would free %s and keep %s"
+                                                         : "freed %s and kept %s",
+                   size_figure(saving.freed).text, size_figure(saving.kept).text);
+    }
+    cli_print_line(out);
+    return STATUS_DONE;
+}
+
+static enum status run(const struct call *call)
+{
+    return cli_inquire(call, prune);
+}
+
+const struct command audit_prune_command = {
+    .name = "prune",
+    .summary = "Remove the oldest records and bodies, and leave a log that verifies",
+    .details = "With neither --age nor --size, it goes by audit.retain. It works beside a running\n"
+               "proxy, and prunes the log of each `postern run` too.\n",
+    .flags = FLAGS(&config_flag, &state_dir_flag, &age_flag, &size_flag, &dry_run_flag, &json_flag),
+    .run = run,
+};

@@ -1,0 +1,76 @@
+"""Chromium, driven through its DevTools pipe."""
+
+import json
+import os
+import select
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from kit.waiting import PATIENCE, until
+
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+         "--disable-background-networking", "--disable-component-update", "--disable-sync",
+         *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+
+
+class Browser:
+    def __init__(self, home: Path) -> None:
+        self.events: list[dict[str, Any]] = []
+        self._unread = b""
+        self._calls = 0
+        self._session: dict[str, str] = {}
+        self._process = subprocess.Popen(
+            ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "-", *FLAGS,
+             "--remote-debugging-pipe", f"--user-data-dir={home}/profile"], bufsize=0,
+            env={"PATH": "/usr/bin:/bin", "HOME": str(home)}, stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE)
+        target = self.call("Target.createTarget", url="about:blank")
+        self._session = self.call("Target.attachToTarget", flatten=True, **target)
+        for domain in ("Network", "Page", "Log", "Runtime"):
+            self.call(f"{domain}.enable")
+
+    def call(self, method: str, **params: Any) -> Any:
+        commands, replies = self._process.stdin, self._process.stdout
+        assert commands and replies
+        self._calls += 1
+        commands.write(json.dumps({"id": self._calls, "method": method, "params": params,
+                                   **self._session}).encode() + b"\0")
+        while True:
+            while b"\0" not in self._unread:
+                assert select.select([replies], [], [], 4 * PATIENCE)[0], f"no answer to {method}"
+                more = replies.read(1 << 20)
+                assert more, "Chromium has ended"
+                self._unread += more
+            text, _, self._unread = self._unread.partition(b"\0")
+            message = json.loads(text)
+            if message.get("id") == self._calls:
+                assert "error" not in message, message
+                return message["result"]
+            self.events.append(message)
+
+    def heard(self, method: str) -> list[Any]:
+        return [event["params"] for event in self.events if event.get("method") == method]
+
+    def evaluate(self, expression: str) -> Any:
+        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True,
+                           awaitPromise=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def text(self, selector: str) -> str:
+        """Waits until that element shows any."""
+        return str(until(lambda: self.evaluate(
+            f"document.querySelector({json.dumps(selector)})?.innerText"), f"text in {selector}"))
+
+    def click(self, selector: str) -> None:
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
+
+    def type(self, selector: str, text: str) -> None:
+        self.evaluate(f"{{ const box = document.querySelector({json.dumps(selector)});"
+                      "box.focus(); box.select(); }")
+        self.call("Input.insertText", text=text)
+
+    def close(self) -> None:
+        """It ends when its pipe does."""
+        self._process.communicate(timeout=PATIENCE)

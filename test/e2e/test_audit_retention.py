@@ -1,0 +1,125 @@
+"""Pruning frees space, and leaves a log that verifies."""
+
+import json
+import os
+import shutil
+
+from kit import KIB, disk
+from kit.origin import Held
+from kit.waiting import until
+
+
+def blobs(proxy):
+    return {path.name for path in proxy.log.folder.glob("blobs/*/*")}
+
+
+def upload(proxy, path, body):
+    proxy.client().post(path, body)
+    return proxy.log.response(path)["request_body"]["sha256"]
+
+
+def verdict(proxy, *arguments, status=0):
+    return json.loads(proxy.audit("verify", "--json", *arguments, status=status).stdout)
+
+
+def test_prune_by_size_keeps_a_body_that_passed_again(proxy):
+    proxy.start(audit={"rotate": "2KiB"})
+    again = os.urandom(40 * KIB)
+    upload(proxy, "/first", again)
+    once = upload(proxy, "/once", os.urandom(200 * KIB))
+    for n in range(5):
+        proxy.client().get(f"/{n}")
+    inodes = {path.stat().st_ino for path in proxy.log.folder.glob("blobs/*/*")}
+    kept = upload(proxy, "/again", again)
+    assert inodes == {path.stat().st_ino for path in proxy.log.folder.glob("blobs/*/*")}
+    proxy.stop()
+
+    planned = json.loads(proxy.audit("prune", "--size", "100KiB", "--dry-run", "--json").stdout)
+    assert planned["freed"] > 200 * KIB and blobs(proxy) == {once, kept}
+    assert proxy.audit("prune", "--size", "100KiB").stdout.startswith(b"freed 20")
+    assert blobs(proxy) == {kept}
+    assert verdict(proxy)["first_seq"] == proxy.log.one("prune", by="command")["first_seq"] > 1
+    assert proxy.listed()[-1]["url"].endswith("/again") and not proxy.listed("--grep", "/first")
+    before = proxy.log.everything()
+    assert proxy.audit("prune", "--age", "1h").stdout.startswith(b"freed 0 B")
+    assert proxy.log.everything() == before
+
+    for n, pattern in enumerate(["*.jsonl", "blobs/*/*"]):
+        copy = shutil.copytree(proxy.log.folder, proxy.folder / f"copy{n}")
+        min(copy.glob(pattern)).unlink()
+        assert verdict(proxy, "--log", copy, status=1)["problem_count"] == 1
+
+
+def test_prune_that_is_not_signed_excuses_nothing(proxy):
+    proxy.start()
+    upload(proxy, "/", os.urandom(20 * KIB))
+    proxy.stop()
+    proxy.audit("prune", "--age", "0")
+    assert not blobs(proxy) and not proxy.listed()
+    (file,) = shutil.copytree(proxy.log.folder, proxy.folder / "copy").glob("*.jsonl")
+    opening, prune, *_ = file.read_bytes().splitlines(keepends=True)
+    assert json.loads(prune)["event"] == "prune"
+    file.write_bytes(opening + prune)
+    (problem,) = verdict(proxy, "--log", file.parent, status=1)["problems"]
+    assert "no signed prune" in problem["problem"]
+
+
+def test_prune_beside_serve_with_an_exchange_under_way(proxy, origin):
+    held = Held()
+    origin.on("/held", held)
+    proxy.start()
+    upload(proxy, "/old", os.urandom(20 * KIB))
+    waiting = proxy.client()
+    waiting.begin("GET", "/held")
+    origin.request("/held")
+    proxy.audit("prune", "--age", "0")
+    assert not blobs(proxy)
+    held.released.set()
+    assert waiting.response().status == 200
+    response = proxy.log.one("response")
+    assert [(each["id"], each["status"]) for each in proxy.listed()] == [(response["id"], 200)]
+    assert b"no longer in the log" in proxy.audit("show", response["id"]).stdout
+    proxy.audit("export", "--session", "agent", "--out", "evidence")
+    verdict(proxy, "--log", "evidence")
+
+
+def test_retain_size_holds_under_traffic(proxy):
+    proxy.start(audit={"retain": {"size": "256KiB"}})
+    common = os.urandom(20 * KIB)
+
+    def send_and_count_prunes():
+        client = proxy.client()
+        client.post("/", common)
+        client.post("/", os.urandom(20 * KIB))
+        verdict(proxy)
+        prunes.update(record["seq"] for record in proxy.log.records("prune", by="retain"))
+        return len(prunes) >= 2
+
+    prunes = set()
+    until(send_and_count_prunes, "two prunes")
+    until(lambda: len(proxy.log.everything()) <= 260 * KIB, "the log to shrink")
+
+
+def test_retain_age_empties_a_quiet_log(proxy):
+    proxy.start(audit={"retain": {"age": "1s"}})
+    proxy.client().post("/", os.urandom(20 * KIB))
+    until(lambda: proxy.log.records("prune") and not blobs(proxy) and not proxy.listed(), "a prune")
+
+
+def test_prune_makes_room_on_a_full_disk(proxy, tmp_path):
+    mount = disk.mount_memory(tmp_path / "disk", "size=2m")
+    proxy.state = mount / "state"
+    proxy.start(audit={"rotate": "2KiB"})
+    for n in range(4):
+        upload(proxy, f"/{n}", os.urandom(100 * KIB))
+    with disk.full(mount):
+        assert proxy.client().get("/", [("X-Padding", "x" * 8 * KIB)]).status == 503
+        proxy.audit("prune", "--size", "150KiB")
+        until(lambda: proxy.client().get("/after").status == 200, "traffic to resume")
+
+
+def test_limits_must_be_given_and_sane(proxy):
+    proxy.start()
+    assert b"--age or --size" in proxy.audit("prune", status=2).stderr
+    assert b"50GiB" in proxy.audit("prune", "--size", "50", status=2).stderr
+    assert b"30d" in proxy.audit("prune", "--age", "30", status=2).stderr
