@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "proxy/jail/secret_commands.h"
 #include "proxy/server/server.h"
 
 struct escort {
@@ -73,6 +74,7 @@ static enum escort_result accompany(struct escort *escort, struct jail *jail, in
 enum escort_result escort_run(const struct config *config, const struct jail_plan *plan,
                               int *status, struct error *error)
 {
+    secret_commands_settle(config->secrets, plan);
     struct jail *jail = jail_new(plan, error);
     if (jail == NULL)
         return ESCORT_NOT_STARTED;

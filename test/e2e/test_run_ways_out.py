@@ -253,6 +253,24 @@ def test_state_that_is_kept_elsewhere(jail):
     assert done.stdout == ""
 
 
+@pytest.mark.parametrize("found_by", ["folder", "PATH", "word", None])
+def test_a_secrets_command_is_not_run_once_the_jail_could_have_changed_it(jail, origin, found_by):
+    script = (jail.work if found_by else jail.folder) / "token"
+    script.write_text("#!/bin/sh\necho the-first-key\n")
+    script.chmod(0o755)
+    jail.give(script)
+    if found_by == "folder":
+        jail.config = jail.work / "postern.yaml"
+    if found_by == "PATH":
+        jail.env["PATH"] += f":{jail.work}"
+    command = {"folder": "./token", "PATH": "token"}.get(found_by, str(script))
+    jail.configure({"allow": [{"host": HOST, "credential": "key"}]},
+                   secrets={"key": {"command": command, "ttl": "100ms"}})
+    done = jail.shell(f"""echo 'echo the-jails-key' > token; sleep 0.3; curl -fs https://{HOST}/""")
+    assert "the-first-key" in str(origin.requests[0].fields)
+    assert ("will not be renewed" in done.stderr) == bool(found_by)
+
+
 def test_root_gets_no_more(jail):
     jail.as_user = []
     jail.shell("""test $(grep -c '^Cap.*0000000000000000' /proc/self/status) = 5

@@ -1,0 +1,12 @@
+/* secret_commands.h: a secret's command runs outside the jail, so one that the jail could change
+ * would be a way out. */
+#ifndef POSTERN_JAIL_SECRET_COMMANDS_H
+#define POSTERN_JAIL_SECRET_COMMANDS_H
+
+#include "proxy/config/secrets.h"
+#include "proxy/jail/jail.h"
+
+/* Runs each such command now, and never again. Call it before the jail or any thread starts. */
+void secret_commands_settle(struct secrets secrets, const struct jail_plan *plan);
+
+#endif
