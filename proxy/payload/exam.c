@@ -93,6 +93,12 @@ static void begin_decoding(struct exam *exam, const struct http_fields *fields)
     buf_free(&codings);
 }
 
+static bool is_utf8(struct span charset)
+{
+    return span_equal_nocase(charset, SPAN("utf-8")) || span_equal_nocase(charset, SPAN("utf8")) ||
+           span_equal_nocase(charset, SPAN("\"utf-8\""));
+}
+
 /* The same bytes can be JSON and a form, or be other JSON in UTF-7. */
 static const char *check_type(struct span type)
 {
@@ -104,7 +110,7 @@ static const char *check_type(struct span type)
     while (type.len > 0) {
         struct span value = span_cut(&type, ';');
         if (names_may_have((struct name_list){&charset, 1}, span_cut(&value, '=')) &&
-            !may_be_name(value, SPAN("utf-8")) && !may_be_name(value, SPAN("\"utf-8\"")))
+            !is_utf8(span_trim(value)))
             return "its charset is not UTF-8";
     }
     return NULL;

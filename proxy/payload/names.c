@@ -1,5 +1,6 @@
 #include "proxy/payload/names.h"
 
+#define PADDING_MAX 32
 #define LONG_S "\xc5\xbf"
 #define KELVIN "\xe2\x84\xaa"
 
@@ -23,17 +24,21 @@ static char next_folded(struct span *text)
     return 0;
 }
 
-static bool may_start_with(struct span *text, struct span prefix)
+/* Only so much of `text` is read, which bounds the work. If that leaves it open, it may be. */
+static bool may_match(struct span text, struct span name, bool is_prefix)
 {
-    for (char wanted = next_folded(&prefix); wanted != 0; wanted = next_folded(&prefix))
-        if (next_folded(text) != wanted)
-            return false;
-    return true;
+    size_t most = strlen(KELVIN) * name.len + PADDING_MAX;
+    bool is_cut = text.len > most;
+    text = span_take(text, most);
+    for (char wanted = next_folded(&name); wanted != 0; wanted = next_folded(&name))
+        if (next_folded(&text) != wanted)
+            return is_cut && text.len < strlen(KELVIN); /* the cut may have divided that */
+    return is_prefix || next_folded(&text) == 0;
 }
 
 bool may_be_name(struct span text, struct span name)
 {
-    return may_start_with(&text, name) && next_folded(&text) == 0;
+    return may_match(text, name, false);
 }
 
 static bool cut_star(struct span *name)
@@ -57,13 +62,8 @@ bool names_may_have(struct name_list names, struct span text)
 {
     for (size_t i = 0; i < names.count; i++) {
         struct span name = names.items[i];
-        struct span rest = text;
         bool is_prefix = cut_star(&name);
-        bool starts = may_start_with(&rest, name);
-        if (starts && (is_prefix || next_folded(&rest) == 0))
-            return true;
-        /* It was cut while it still could be the name, after much that origins ignore. */
-        if (!starts && rest.len == 0 && text.len >= TOKENIZER_TEXT_MAX)
+        if (may_match(text, name, is_prefix))
             return true;
     }
     return false;

@@ -81,8 +81,8 @@ static struct span resume(struct unescaper *u, struct span input, char **out)
     return span_skip(input, taken - old);
 }
 
-/* Copies up to the first byte that could start an escape, and returns how many that is. It may write
- * more. Escapes are a line apart in JSON, too close for memchr() and memcpy() to pay. */
+/* Copies up to the first byte that could start an escape, and returns how many that is. It may
+ * write more. Escapes are a line apart in JSON, too close for memchr() and memcpy() to pay. */
 static size_t copy_plain(struct span text, char *out)
 {
     typedef char lanes __attribute__((vector_size(16)));

@@ -127,11 +127,16 @@ TEST_EACH(a_body_is_judged_as_any_origin_could_read_it, COUNT_OF(bodies))
     }
 }
 
-TEST(padding_does_not_hide_a_value)
+TEST(no_amount_of_padding_hides_a_key_or_a_value)
 {
-    struct exam_terms terms = terms_of(OWN("at: /a, never: 'http*'"));
-    const char *body = arena_printf(rig_arena(), "{'a':'%*shttp'}", 2 * TOKENIZER_TEXT_MAX, "");
-    assert_says(examine(&terms, "", json_of(body)), "not allowed");
+    struct exam_terms terms = terms_of(OWN("at: /ask, never: 'kit*'"));
+    for (int size = 0; size < 2 * TOKENIZER_TEXT_MAX; size += size < 60 ? 1 : 500) {
+        const char *body =
+            arena_printf(rig_arena(), "{'%*sa\\u017f\\u212a':'%*s\\u212ait'}", size, "", size, "");
+        assert_says(examine(&terms, "", json_of(body)), "not allowed");
+    }
+    const char *other = arena_printf(rig_arena(), "{'ask':'kin%*s'}", 2 * TOKENIZER_TEXT_MAX, "");
+    assert_says(examine(&terms, "", json_of(other)), "passes");
 }
 
 static const char *const types[][2] = {
