@@ -41,7 +41,7 @@ def test_the_harness_runs_a_task_in_a_session_and_revokes_it(proxy):
     task = f"curl -s https://{HOST}/task; curl -sf https://{OTHER}/"
     result = finish(proxy, harness(proxy, "sh", "-c", task), 22)
     assert result.stdout == "ok" and "1 denied" in result.stderr
-    assert proxy.log.one("admin", action="revoke")["session"] == proxy.log.request("/task")["session"]
+    proxy.log.one("admin", action="revoke", session=proxy.log.request("/task")["session"])
     assert "absent" in finish(proxy, harness(proxy, "true", policy="absent"), 1).stderr
     assert "no-such" in finish(proxy, harness(proxy, "no-such"), 1).stderr
     assert states(proxy) == ["revoked"] * 2
