@@ -109,7 +109,8 @@ def test_plain_body_keeps_its_length_and_only_a_doubtful_tail_waits(proxy, origi
 
 
 def test_body_that_expands_is_decoded_in_little_memory(proxy, origin):
-    origin.serve("/z", gzip.compress(bytes(96 * MIB) + KEY.encode()), [("Content-Encoding", "gzip")])
+    body = gzip.compress(bytes(96 * MIB) + KEY.encode())
+    origin.serve("/z", body, [("Content-Encoding", "gzip")])
     start(proxy, rule(bodies="none"))
     client, before = proxy.client("https"), proxy.peak_memory()
     client.begin("GET", "/z")
@@ -181,7 +182,8 @@ def test_value_that_is_missing_comes_and_changes(proxy, origin, source):
 
 @pytest.mark.threads
 def test_requests_wait_for_one_run_of_a_slow_command(proxy, origin):
-    start(proxy, secrets={"key": {"command": "echo >>runs; sleep 1; echo $REAL_KEY | tee /dev/stderr"}})
+    command = "echo >>runs; sleep 1; echo $REAL_KEY | tee /dev/stderr"
+    start(proxy, secrets={"key": {"command": command}})
     assert in_parallel(8, lambda _: proxy.client("https").get().status) == [200] * 8
     assert (proxy.folder / "runs").read_text() == "\n"
 

@@ -91,7 +91,8 @@ def test_deny_rules_and_the_guard_come_before_a_grant(proxy, resolver):
     proxy.refused(other(proxy).get("/admin/x"), 403, "denied_by_rule")
     assert {other(proxy).get(path).status for path in ("/x/../admin", "//admin")} <= {400, 403}
     proxy.refused(proxy.client(host="inside.example.test").get(), 403, "address_not_allowed")
-    proxy.call("POST", GRANTS, {"allow": {"host": OTHER, "mode": "tunnel"}, "ttl": "1h"}, status=400)
+    proxy.call("POST", GRANTS, {"allow": {"host": OTHER, "mode": "tunnel"}, "ttl": "1h"},
+               status=400)
 
 
 @pytest.mark.threads
@@ -166,8 +167,8 @@ def test_questions_are_bounded(proxy):
 
 def test_desk_shows_what_may_be_used_and_nothing_else(proxy, resolver, scheme):
     proxy.start({"allow": [{"host": HOST, "methods": ["GET"], "addresses": ["10.9.8.0/24"]}],
-                 "deny": ["hidden.test"], "tripwires": [{"hosts": "hidden.test", "action": "alert"}],
-                 "limits": {"upload": 0}})
+                 "deny": ["hidden.test"], "limits": {"upload": 0},
+                 "tripwires": [{"hosts": "hidden.test", "action": "alert"}]})
     refusal = other(proxy).get("/x?secret")
     desk = proxy.client(scheme, "postern.internal")
     text = desk.get().body

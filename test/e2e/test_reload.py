@@ -66,7 +66,8 @@ def test_old_token_opens_nothing_not_even_its_tunnels(proxy):
         return {"job": {"policy": "main", "token": token * 20}}
 
     proxy.start(sessions=sessions("a"))
-    flow, tunnel = Flow(proxy, login="job:" + "a" * 20), proxy.client("https", login="job:" + "a" * 20)
+    login = "job:" + "a" * 20
+    flow, tunnel = Flow(proxy, login=login), proxy.client("https", login=login)
     reload(proxy, sessions=sessions("b"))
     assert not flow.passes()
     proxy.refused(tunnel.get(), 403, "session_revoked")

@@ -66,7 +66,7 @@ def test_tunnel_rule_shows_the_origins_certificate_on_the_listeners_port(proxy, 
 def test_redirected_client_gives_the_port_and_never_the_address(proxy, origin):
     subprocess.run(["nft", "-f", "-"], text=True, check=True, input=f"""
         table ip t {{ chain c {{ type nat hook output priority 0;
-                                 ip daddr {ELSEWHERE} tcp dport 1-9999 dnat to {GATEWAY}:3129; }}; }}""")
+            ip daddr {ELSEWHERE} tcp dport 1-9999 dnat to {GATEWAY}:3129; }}; }}""")
     start(proxy)
     wire = dial(ELSEWHERE, 443)
     wire.start_tls(trusting(proxy.ca), HOST)

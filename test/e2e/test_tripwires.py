@@ -28,7 +28,8 @@ def test_host_stops_the_session_even_if_a_rule_allows_it(proxy, origin, resolver
     alert = proxy.log.one("alert")
     assert (alert["action"], alert["host"], alert["detail"]) == (action, BAIT, "main/tripwires/1")
     assert b"tripwire" not in response.body
-    until(lambda: f'"{state}":true'.encode() in (proxy.state / "sessions.state").read_bytes(), state)
+    journal = proxy.state / "sessions.state"
+    until(lambda: f'"{state}":true'.encode() in journal.read_bytes(), state)
     proxy.crash()
     proxy.serve()
     proxy.refused(proxy.client().get(), 403, f"session_{state}")

@@ -144,7 +144,8 @@ class Peer:
         elif kind == GOAWAY:
             self.goaway = int.from_bytes(payload[4:8], "big")
         elif kind == SETTINGS and not flags & ACK:
-            self._window = dict(struct.iter_unpack("!HI", payload)).get(INITIAL_WINDOW, self._window)
+            settings = {key: value for key, value in struct.iter_unpack("!HI", payload)}
+            self._window = settings.get(INITIAL_WINDOW, self._window)
             self.wire.send(frame(SETTINGS, ACK, 0))
 
 
