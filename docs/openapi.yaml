@@ -7,6 +7,9 @@ info:
     1 MiB. A call with an unknown field is refused, and a refused call changes nothing. Later
     versions may add fields to answers.
 
+# The socket needs no token; listen.admin needs it for every call, and answers 401 without.
+security: [{}, {bearer: []}]
+
 paths:
   /v1/sessions:
     post:
@@ -24,6 +27,10 @@ paths:
                 name: {$ref: "#/components/schemas/Name", description: Random if left out.}
                 policy: {$ref: "#/components/schemas/Policy"}
                 ttl: {$ref: "#/components/schemas/Duration", default: 24h}
+                certificate:
+                  type: string
+                  maxLength: 512
+                  description: The name in its client certificates. It then gets no token.
                 sources: {$ref: "#/components/schemas/Sources"}
                 labels: {$ref: "#/components/schemas/Labels"}
                 secrets: {$ref: "#/components/schemas/Secrets"}
@@ -36,7 +43,7 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [name, session_id, state, token, proxy_url, env, durable]
+                required: [name, session_id, state, proxy_url, env, durable]
                 properties:
                   <<: &session
                     name: {$ref: "#/components/schemas/Name"}
@@ -48,9 +55,11 @@ paths:
                     expires: {$ref: "#/components/schemas/Time"}
                     labels: {type: object, additionalProperties: {type: string}}
                     sources: {type: array, items: {type: string}}
+                    certificate: {type: string}
                     usage: {$ref: "#/components/schemas/Usage"}
                   token: {type: string, pattern: "^pst_[A-Za-z0-9_-]+$"}
                   proxy_url: {type: string}
+                  tls_proxy_url: {type: string, description: Present if there is a TLS listener.}
                   env: {type: object, additionalProperties: {type: string}}
                   durable: &durable {$ref: "#/components/schemas/Durable"}
         "409": &refused {$ref: "#/components/responses/Refused"}
@@ -410,6 +419,7 @@ paths:
         "200":
           description: A stream that lasts until either side ends it.
           content: {text/event-stream: {schema: {type: string}}}
+        "429": *refused
         4XX: *refused
 
   /metrics:
@@ -444,6 +454,8 @@ paths:
         4XX: *refused
 
 components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
   parameters:
     Name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
 

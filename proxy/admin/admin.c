@@ -10,6 +10,7 @@
 #include "proxy/admin/call.h"
 #include "proxy/audit/feed.h"
 #include "proxy/http/h1_server.h"
+#include "proxy/ingress/greeting.h"
 
 #define BACKLOG 1024
 /* One that makes way is gone only at the end of the turn. */
@@ -70,15 +71,60 @@ static void on_local_peer(void *owner, enum door door, int fd, struct endpoint a
     h1_serve(peer->socket, &admin->service, peer);
 }
 
+static void on_established(void *owner, struct stream *stream, char *client_name)
+{
+    struct api_peer *peer = owner;
+    free(client_name);
+    h1_serve(stream, &peer->admin->service, peer);
+}
+
 static void on_tcp_peer(void *owner, enum door door, int fd, struct endpoint address)
 {
-    (void)door;
+    static const struct greeter greeter = {.established = on_established};
     struct admin *admin = owner;
-    struct api_peer *peer = admit(admin, STANDING_SCRAPER, fd);
+    struct api_peer *peer =
+        admit(admin, door == DOOR_ADMIN ? STANDING_STRANGER : STANDING_SCRAPER, fd);
     if (peer == NULL)
         return;
     snprintf(peer->who, sizeof peer->who, "%s", endpoint_text(address).text);
-    h1_serve(peer->socket, &admin->service, peer);
+    if (door == DOOR_ADMIN && admin->boot->admin.uses_tls)
+        greet(peer->socket, admin->front, admin->service.head_timeout, &greeter, peer);
+    else
+        h1_serve(peer->socket, &admin->service, peer);
+}
+
+/* The latest configuration's, so that a reload can replace one that has leaked. Hashes are
+ * compared, so that the time taken tells nothing of the token's length either. */
+static bool bears_token(const struct admin *admin, const struct http_fields *fields)
+{
+    const char *token = admin->registry->config->admin.token;
+    if (token == NULL || http_fields_count(fields, SPAN("Authorization")) != 1)
+        return false;
+    struct span value = http_fields_find(fields, SPAN("Authorization"))->value;
+    bool is_bearer = span_equal_nocase(span_cut(&value, ' '), SPAN("Bearer"));
+    struct token_hash given = token_hash_of(span_trim(value));
+    struct token_hash wanted = token_hash_of(span_of(token));
+    return is_bearer && CRYPTO_memcmp(&given, &wanted, sizeof given) == 0;
+}
+
+bool api_is_authorized(const struct api_call *call)
+{
+    enum standing standing = call->peer->standing;
+    return standing == STANDING_LOCAL || standing == STANDING_SCRAPER ||
+           bears_token(call->admin, &call->request->fields);
+}
+
+bool api_seat_bearer(struct api_peer *peer)
+{
+    struct admin *admin = peer->admin;
+    if (peer->standing != STANDING_STRANGER)
+        return true;
+    if (peer->is_leaving || !make_room(admin, STANDING_BEARER))
+        return false;
+    peer->standing = STANDING_BEARER;
+    admin->peer_counts[STANDING_STRANGER]--;
+    admin->peer_counts[STANDING_BEARER]++;
+    return true;
 }
 
 static void add_listener(struct admin *admin, struct door_socket socket,
@@ -98,7 +144,9 @@ void admin_listen(struct admin *admin, struct door_socket socket)
 
 int64_t admin_descriptors_on_tcp(const struct config *config)
 {
-    return config->listen[DOOR_METRICS].count > 0 ? MOST_WITH_LEAVERS : 0;
+    int64_t standings =
+        (config->listen[DOOR_METRICS].count > 0) + 2 * (config->listen[DOOR_ADMIN].count > 0);
+    return standings * MOST_WITH_LEAVERS;
 }
 
 struct sockaddr_un admin_socket_address(int state_fd)

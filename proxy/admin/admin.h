@@ -16,8 +16,10 @@
 
 /* What is known of a peer. Each standing has its own room, so none can crowd out another. */
 enum standing {
-    STANDING_LOCAL,   /* on the socket */
-    STANDING_SCRAPER, /* on listen.metrics */
+    STANDING_LOCAL,    /* on the socket */
+    STANDING_BEARER,   /* on listen.admin, and has shown the token */
+    STANDING_SCRAPER,  /* on listen.metrics */
+    STANDING_STRANGER, /* on listen.admin, and has not */
     STANDING_COUNT,
 };
 
@@ -32,8 +34,8 @@ struct headcount {
 /* Set the members above the gap and call admin_open(). */
 struct admin {
     struct registry *registry;
-    const struct config *boot; /* what the process started with */
-    const char *proxy_address; /* HOST:PORT of the first proxy listener */
+    const struct config *boot;     /* what the process started with */
+    const struct endpoints *doors; /* as bound, by enum door */
     /* Loads the configuration anew. */
     struct config *(*load)(struct admin *admin, struct error *error);
     const struct tally *tallies;
@@ -41,6 +43,7 @@ struct admin {
     const struct census *census;
     const struct audit_log *log;
     const struct webhook *webhook;
+    struct front *front;
 
     struct http_service service;
     struct listener **listeners;
@@ -49,6 +52,7 @@ struct admin {
     size_t peer_counts[STANDING_COUNT];
     struct feed *feed;
     size_t subscriber_count;
+    int64_t unauthorized_calls;
     int state_fd;
     usec started;
     bool is_draining;

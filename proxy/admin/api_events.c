@@ -92,7 +92,7 @@ static void proceed(void *context)
         s->moved_at = clock_now();
     s->backlog = backlog;
     usec stillness = clock_now() - s->moved_at;
-    if (s->call->is_lost || s->call->has_hung_up ||
+    if (s->call->is_lost || s->call->has_hung_up || !api_is_authorized(s->call) ||
         (backlog > 0 && stillness > LONGEST_STANDSTILL)) {
         end_stream(s);
         return;
@@ -159,20 +159,6 @@ static bool read_filter(struct api_call *call, struct arena *arena, struct filte
     return true;
 }
 
-/* A misspelt `after` would otherwise lose records without a word. */
-static bool knows_parameters(struct api_call *call)
-{
-    for (struct span query = call->query; query.len > 0;) {
-        struct span pair = span_cut(&query, '&'), name = span_cut(&pair, '=');
-        if (!span_equal(name, SPAN("after")) && !span_equal(name, SPAN("event")) &&
-            !span_equal(name, SPAN("session")))
-            return api_refuse(call, 400, "bad_request",
-                              "unknown parameter \"%.*s\"; this call takes: after event session",
-                              SPAN_ARG(span_take(name, 100)));
-    }
-    return true;
-}
-
 void api_events(struct api_call *call)
 {
     if (call->admin->subscriber_count >= SUBSCRIBERS_MAX) {
@@ -189,8 +175,7 @@ void api_events(struct api_call *call)
         .filters = {{.field = "event"}, {.field = "session"}},
     };
     call->admin->subscriber_count++;
-    if (!knows_parameters(call) || !read_start(call, &s->bookmark.next) ||
-        !read_filter(call, s->arena, &s->filters[0]) ||
+    if (!read_start(call, &s->bookmark.next) || !read_filter(call, s->arena, &s->filters[0]) ||
         !read_filter(call, s->arena, &s->filters[1])) {
         subscriber_free(s);
         return;

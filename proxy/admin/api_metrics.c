@@ -35,10 +35,16 @@ static void sample(struct page *page, const char *label, const char *value, int6
                number);
 }
 
+static void lone(struct page *page, const char *name, const char *type, int64_t number,
+                 const char *help)
+{
+    family(page, name, type, help);
+    buf_printf(&page->text, "postern_%s %" PRId64 "\n", name, number);
+}
+
 static void gauge(struct page *page, const char *name, int64_t number, const char *help)
 {
-    family(page, name, "gauge", help);
-    buf_printf(&page->text, "postern_%s %" PRId64 "\n", name, number);
+    lone(page, name, "gauge", number, help);
 }
 
 static void by_reason(struct page *page, const counter counts[REASON_COUNT])
@@ -128,8 +134,9 @@ static void write_outlets(struct page *page)
     const struct webhook_counts *counts = webhook_counts(admin->webhook);
     gauge(page, "audit_seq", audit_written_seq(admin->log), "The seq of the log's latest record.");
     gauge(page, "event_readers", (int64_t)admin->subscriber_count, "Readers of /v1/events.");
-    family(page, "alerts_total", "counter", "Alerts recorded.");
-    buf_printf(&page->text, "postern_%s %" PRId64 "\n", page->family, counts->heard);
+    lone(page, "admin_unauthorized_total", "counter", admin->unauthorized_calls,
+         "Calls on listen.admin without the token.");
+    lone(page, "alerts_total", "counter", counts->heard, "Alerts recorded.");
     gauge(page, "webhook_queue", counts->queued, "Alerts on their way to the webhook.");
     family(page, "webhook_alerts_total", "counter", "Alerts that are done with.");
     sample(page, "result", "delivered", counts->delivered);

@@ -1,6 +1,7 @@
 /* Calls about the proxy as a whole. */
 
 #include "proxy/admin/call.h"
+#include "proxy/config/environment.h"
 
 static json_t *settings_of(const struct config *config)
 {
@@ -161,7 +162,8 @@ void api_status(struct api_call *call)
     jw_bool(out, "draining", call->admin->is_draining);
     jw_bool(out, "audit_available", audit_is_available(registry->audit));
     jw_bool(out, "state_available", journal_is_available(registry->journal));
-    jw_string(out, "proxy", call->admin->proxy_address);
+    struct endpoint proxy = environment_reachable(call->admin->doors[DOOR_PROXY].items[0]);
+    jw_string(out, "proxy", endpoint_text(proxy).text);
     describe_sessions(registry, out);
     count_traffic(registry, out);
     jw_number(out, "approvals", describe_approvals(registry, &unused));

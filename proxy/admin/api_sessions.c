@@ -76,7 +76,7 @@ static struct charter *read_document(struct api_call *call, json_t *document, ch
 
 static json_t *document_of_new_session(const struct api_call *call)
 {
-    static const char *const fields[] = {"name", "policy", "sources", "labels"};
+    static const char *const fields[] = {"name", "policy", "certificate", "sources", "labels"};
     char id[SHORT_ID_SIZE];
     make_short_id(id);
     json_t *document = mem_must(json_pack("{s:s+}", "name", "s-", id));
@@ -94,13 +94,24 @@ static const char *make_token(struct arena *arena)
     return arena_printf(arena, "pst_%.*s", (int)sizeof digits, digits);
 }
 
+/* NULL if there is no such listener. */
+static const char *url_at(struct api_call *call, enum door door, const struct member *member,
+                          const char *token)
+{
+    struct arena *arena = call->request->arena;
+    const char *base =
+        environment_base(call->registry->config, door, call->admin->doors[door], arena);
+    return base != NULL ? environment_proxy_url(base, member->session->name, token, arena) : NULL;
+}
+
 static void describe_sandbox(struct api_call *call, const struct member *member, const char *token)
 {
     const struct config *config = call->registry->config;
     struct arena *arena = call->request->arena;
-    const char *address =
-        config->advertise.proxy != NULL ? config->advertise.proxy : call->admin->proxy_address;
-    const char *url = environment_proxy_url(address, member->session->name, token, arena);
+    if (!member_terms(member)->has_token)
+        token = NULL;
+    const char *tls_url = url_at(call, DOOR_TLS, member, token);
+    const char *url = token != NULL ? url_at(call, DOOR_PROXY, member, token) : tls_url;
     const char *bundle =
         config->advertise.ca_path != NULL
             ? config->advertise.ca_path
@@ -109,7 +120,10 @@ static void describe_sandbox(struct api_call *call, const struct member *member,
     environment = environment_with_placeholders(environment, config->secrets, arena);
     environment =
         environment_with_placeholders(environment, member_terms(member)->charter->secrets, arena);
-    jw_string(&call->answer, "token", token);
+    if (token != NULL)
+        jw_string(&call->answer, "token", token);
+    if (tls_url != NULL)
+        jw_string(&call->answer, "tls_proxy_url", tls_url);
     jw_string(&call->answer, "proxy_url", url);
     jw_object(&call->answer, "env");
     for (size_t i = 0; i < environment.count; i++)
@@ -120,6 +134,10 @@ static void describe_sandbox(struct api_call *call, const struct member *member,
 static bool has_room(struct api_call *call, const struct charter *charter)
 {
     struct error error;
+    if (charter->session.certificate != NULL && !config_takes_certificates(call->admin->boot))
+        return api_refuse(
+            call, 400, "bad_request",
+            "certificate: no client could show one without listen.tls and tls.client_ca");
     if (call->registry->directory.count >= SESSIONS_MAX)
         return api_refuse(call, 429, "too_many_sessions",
                           "there are %d sessions, with those that ended in the last day",

@@ -18,14 +18,15 @@ static void send_head(struct api_call *call, int status, const char *content_typ
     struct http_field fields[] = {
         {SPAN_INIT("Content-Type"), span_of(content_type)},
         {SPAN_INIT("Cache-Control"), SPAN_INIT("no-store")},
+        {SPAN_INIT("WWW-Authenticate"), SPAN_INIT("Bearer")},
     };
     struct http_head head = {
         .status = status,
         .phrase = span_of(http_usual_phrase(status)),
-        .fields = {fields, COUNT_OF(fields)},
+        .fields = {fields, COUNT_OF(fields) - (status != 401)},
         .body_length = length,
         /* Or one read of pipelined calls could keep this thread from the kill switch. */
-        .ends_connection = !api_peer_is_trusted(call->peer),
+        .ends_connection = !api_peer_is_trusted(call->peer) || status == 401,
     };
     channel_send_head(call->channel, &head);
 }
@@ -91,6 +92,22 @@ static void finish(struct api_call *call)
     free(call);
 }
 
+static const char *reason_of_flaw(int status)
+{
+    switch (status) {
+    case 401:
+        return "unauthorized";
+    case 408:
+        return "client_timeout";
+    case 413:
+        return "too_large";
+    case 429:
+        return "too_many_connections";
+    default:
+        return "malformed_request";
+    }
+}
+
 /* A call that has come whole is carried out even if its caller has not stayed for the answer. */
 static void step(struct task *task)
 {
@@ -99,11 +116,8 @@ static void step(struct task *task)
         call->is_handled = true;
         timer_stop(&call->deadline);
         if (call->flaw != NULL)
-            api_refuse(call, call->flaw_status,
-                       call->flaw_status == 413   ? "too_large"
-                       : call->flaw_status == 408 ? "client_timeout"
-                                                  : "malformed_request",
-                       "%s", call->flaw);
+            api_refuse(call, call->flaw_status, reason_of_flaw(call->flaw_status), "%s",
+                       call->flaw);
         else
             api_dispatch(call);
     }
@@ -127,7 +141,7 @@ static void on_body(void *owner, struct span bytes)
     struct api_call *call = owner;
     if (buf_len(&call->bytes) + bytes.len > API_BODY_MAX)
         find_flaw(call, 413, "the body is above 1 MiB");
-    else
+    else if (call->flaw == NULL)
         buf_append(&call->bytes, bytes);
 }
 
@@ -162,6 +176,18 @@ static void on_deadline(struct timer *timer)
     find_flaw(call, 408, "the body took more than 30 seconds");
 }
 
+/* By its head alone, so that no stranger's body is kept. */
+static bool is_let_in(struct api_call *call)
+{
+    if (!api_is_authorized(call)) {
+        call->admin->unauthorized_calls++;
+        find_flaw(call, 401, "send the admin token as Authorization: Bearer TOKEN");
+    } else if (!api_seat_bearer(call->peer)) {
+        find_flaw(call, 429, "too many calls are under way on listen.admin");
+    }
+    return call->flaw == NULL;
+}
+
 void api_begin(void *peer, struct channel *channel, struct http_head *request)
 {
     static const struct channel_events events = {.body = on_body,
@@ -181,7 +207,7 @@ void api_begin(void *peer, struct channel *channel, struct http_head *request)
     timer_init(&call->deadline, call->registry->loop, on_deadline);
     timer_start(&call->deadline, PATIENCE);
     channel_attach(channel, &events, call);
-    if (request->body_length <= API_BODY_MAX &&
+    if (is_let_in(call) && request->body_length <= API_BODY_MAX &&
         http_fields_list_has(&request->fields, SPAN("Expect"), SPAN("100-continue")))
         channel_send_head(channel, &(struct http_head){.status = 100, .phrase = SPAN("Continue")});
     if (request->body_length > API_BODY_MAX)

@@ -57,6 +57,12 @@ extern const struct route api_routes[];
 /* Finds the call's route, reads its body, and has it handled. */
 void api_dispatch(struct api_call *call);
 
+/* admin.c */
+/* False on listen.admin without the token that is valid now. */
+bool api_is_authorized(const struct api_call *call);
+/* After that: moves a stranger in among the bearers. False if they have no room. */
+MUST_USE bool api_seat_bearer(struct api_peer *peer);
+
 /* call.c */
 void api_begin(void *peer, struct channel *channel, struct http_head *request);
 void api_reply(struct api_call *call, int status);

@@ -14,10 +14,19 @@ static bool is_live_from_api(const struct member *member)
     return member != NULL && member->charter_json != NULL && !session_has_ended(member->session);
 }
 
+static struct member *if_live(const struct session *session)
+{
+    return session != NULL && !session_has_ended(session) ? session->keeper : NULL;
+}
+
 static struct member *owner_of(const struct registry *registry, const struct cidr *source)
 {
-    struct session *session = directory_with_prefix(&registry->directory, source);
-    return session != NULL && !session_has_ended(session) ? session->keeper : NULL;
+    return if_live(directory_with_prefix(&registry->directory, source));
+}
+
+static struct member *holder_of(const struct registry *registry, const char *certificate)
+{
+    return if_live(directory_with_certificate(&registry->directory, certificate));
 }
 
 bool registry_has_room_for(const struct registry *registry, const struct charter *charter,
@@ -27,6 +36,9 @@ bool registry_has_room_for(const struct registry *registry, const struct charter
     const struct member *namesake = registry_find(registry, span_of(wanted->name));
     if (namesake != NULL && (namesake->charter_json == NULL || is_live_from_api(namesake)))
         return fail(error, "name: there is a session %s already", wanted->name);
+    const struct member *holder = holder_of(registry, wanted->certificate);
+    if (holder != NULL)
+        return fail(error, "certificate: it belongs to the session %s", holder->session->name);
     for (size_t i = 0; i < wanted->source_count; i++) {
         const struct member *owner = owner_of(registry, &wanted->sources[i]);
         if (owner != NULL)
@@ -124,6 +136,8 @@ static struct member *find_rival(const struct registry *registry, const struct c
         struct member *rival = registry_find(registry, span_of(session->name));
         if (rival != NULL && rival->charter_json == NULL && session_has_ended(rival->session))
             continue;
+        if (!is_live_from_api(rival))
+            rival = holder_of(registry, session->certificate);
         for (size_t k = 0; !is_live_from_api(rival) && k < session->source_count; k++)
             rival = owner_of(registry, &session->sources[k]);
         if (is_live_from_api(rival))
@@ -201,10 +215,11 @@ bool registry_reconfigure(struct registry *registry, const struct config *config
 {
     const struct member *rival = find_rival(registry, config);
     if (rival != NULL)
-        return fail(error,
-                    "the file gives a session the name or a source of %s, which was made "
-                    "through the API and is live; revoke that one first",
-                    rival->session->name);
+        return fail(
+            error,
+            "the file gives a session the name, the certificate or a source of %s, which was made "
+            "through the API and is live; revoke that one first",
+            rival->session->name);
     config_free(registry->config);
     registry->config = config_hold(config);
     /* Reading may take a while, or touch files, so it comes before the lock. */
@@ -271,7 +286,8 @@ static bool restore_all(struct registry *registry, const char *path, struct erro
 static void make_way(struct registry *registry)
 {
     for (struct member *rival; (rival = find_rival(registry, registry->config)) != NULL;) {
-        say("warning: the session %s is revoked, since the configuration now has its name or a "
+        say("warning: the session %s is revoked, since the configuration now has its name, its "
+            "certificate or a "
             "source of it",
             rival->session->name);
         session_stop(rival->session, STOP_REVOKED);

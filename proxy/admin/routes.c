@@ -4,7 +4,8 @@
 #define WHO "by reason " /* every change may say who makes it, and why */
 
 const struct route api_routes[] = {
-    {"POST", "/v1/sessions", "name policy ttl sources labels secrets " WHO, api_create_session},
+    {"POST", "/v1/sessions", "name policy ttl certificate sources labels secrets " WHO,
+     api_create_session},
     {"GET", "/v1/sessions", "?state ?label ?limit ?after ", api_list_sessions},
     {"GET", SESSION, "", api_show_session},
     {"PATCH", SESSION, "ttl policy secrets " WHO, api_patch_session},
@@ -22,7 +23,7 @@ const struct route api_routes[] = {
     {"POST", "/v1/resume", "labels sources " WHO, api_resume},
     {"POST", "/v1/reload", WHO, api_reload},
     {"GET", "/v1/status", "", api_status},
-    {"GET", "/v1/events", "", api_events},
+    {"GET", "/v1/events", "?after ?event ?session ", api_events},
     {"GET", "/metrics", "", api_metrics},
     {"GET", "/healthz", "", api_health},
     {"GET", "/readyz", "", api_readiness},

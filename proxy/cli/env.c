@@ -7,11 +7,12 @@
 
 const struct flag dotenv_flag = {.name = "dotenv",
                                  .help = "Print NAME=VALUE lines, as for --env-file"};
+static const struct flag tls_flag = {.name = "tls", .help = "Name the TLS listener as the proxy"};
 
-static bool has_any_token(const struct config *config)
+static bool needs_any_proof(const struct config *config)
 {
     for (size_t i = 0; i < config->session_count; i++)
-        if (config->sessions[i].token != NULL)
+        if (config->sessions[i].token != NULL || config->sessions[i].certificate != NULL)
             return true;
     return false;
 }
@@ -20,22 +21,27 @@ static bool has_any_token(const struct config *config)
 static const char *find_proxy_url(const struct call *call, const struct config *config,
                                   struct arena *arena)
 {
-    /* Sessions without tokens all have the same variables, so none of them need be picked. */
+    /* Sessions that are known by source all have the same variables, so none of them need be
+     * picked. */
     static const struct session_config anyone;
-    bool must_pick = cli_has(call, &session_flag) || has_any_token(config);
+    bool must_pick = cli_has(call, &session_flag) || needs_any_proof(config);
     const struct session_config *session = must_pick ? cli_pick_session(call, config) : &anyone;
     if (session == NULL)
         return NULL;
-    const char *address = environment_address(config, arena);
-    if (address == NULL) {
-        say("the proxy has no fixed port; give --listen, or set advertise.proxy");
+    bool is_tls = cli_has(call, &tls_flag) || session->certificate != NULL;
+    enum door door = is_tls ? DOOR_TLS : DOOR_PROXY;
+    const char *base = environment_base(config, door, config->listen[door], arena);
+    if (base == NULL) {
+        say(is_tls ? "there is no TLS listener with a fixed port; set listen.tls or advertise.tls"
+                   : "the proxy has no fixed port; give --listen, or set advertise.proxy");
         return NULL;
     }
-    if (config->advertise.proxy == NULL &&
-        ip_is_unspecified(config->listen[DOOR_PROXY].items[0].ip))
+    if ((is_tls ? config->advertise.tls : config->advertise.proxy) == NULL &&
+        ip_is_unspecified(config->listen[door].items[0].ip))
         say("warning: these lines reach the proxy over loopback; for a sandbox elsewhere, set "
-            "advertise.proxy");
-    return environment_proxy_url(address, session->name, session->token, arena);
+            "advertise.%s",
+            is_tls ? "tls" : "proxy");
+    return environment_proxy_url(base, session->name, session->token, arena);
 }
 
 /* NULL on failure, which it says. The caller frees the result. */
@@ -117,6 +123,6 @@ const struct command env_command = {
                "\n"
                "  eval \"$(postern env --config postern.yaml --session build)\"\n",
     .flags = FLAGS(&config_flag, &session_flag, &allow_flag, &listen_flag, &state_dir_flag,
-                   &dotenv_flag, &json_flag),
+                   &tls_flag, &dotenv_flag, &json_flag),
     .run = run,
 };

@@ -51,6 +51,11 @@ static void print_environment(struct remote *remote, const json_t *made)
         cli_print_environment(remote->call, environment);
 }
 
+static const struct flag certificate_flag = {
+    .name = "certificate",
+    .value = "NAME",
+    .help = "Know it by this name in a client certificate, and make no token"};
+
 static enum status create(const struct call *call)
 {
     if (cli_has(call, &json_flag) && cli_has(call, &dotenv_flag))
@@ -60,6 +65,7 @@ static enum status create(const struct call *call)
         remote.status = cli_misuse(call, "give --policy, --policy-file or --allow");
     remote_add_text(&remote, "name", cli_operand(call, 0));
     remote_add_flag(&remote, &ttl_flag);
+    remote_add_flag(&remote, &certificate_flag);
     remote_add_origin(&remote);
     const json_t *made = remote_ask(&remote, "POST", "/v1/sessions");
     if (made != NULL)
@@ -201,7 +207,8 @@ static const struct command create_command = {
                "\n"
                "  postern session create build-42 --policy coding --ttl 1h --dotenv >sandbox.env\n",
     .operands = OPERANDS("[NAME]"),
-    .flags = FLAGS(POLICY_FLAGS, &ttl_flag, &source_flag, &label_flag, &dotenv_flag, CHANGE_FLAGS),
+    .flags = FLAGS(POLICY_FLAGS, &ttl_flag, &certificate_flag, &source_flag, &label_flag,
+                   &dotenv_flag, CHANGE_FLAGS),
     .run = create,
 };
 

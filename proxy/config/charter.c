@@ -53,6 +53,7 @@ static const struct kind any_policy_kind = {.read = read_any_policy};
 static const struct key keys[] = {
     {KEY("name", own_name_kind, struct charter, session.name)},
     {KEY("policy", any_policy_kind, struct charter, session.policy)},
+    {KEY("certificate", certificate_kind, struct charter, session.certificate)},
     {LIST("sources", cidr_kind, struct charter, session.sources, session.source_count,
           SOURCES_MAX)},
     {MAP("labels", label_kind, struct charter, session.labels, session.label_count, LABELS_MAX)},

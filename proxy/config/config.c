@@ -316,6 +316,7 @@ struct config *config_load(const struct config_source *source, struct error *err
     bool ok = read_built_in_presets(&reader) && read_source(&reader, source, tree);
     arena_free(tree);
     table_free(&reader.sources);
+    table_free(&reader.certificates);
     if (!ok) {
         config_free(config);
         return NULL;

@@ -6,7 +6,7 @@
 #include "lib/table.h"
 #include "proxy/config/secrets.h"
 #include "proxy/policy/policy.h"
-#include "proxy/tls/ca.h"
+#include "proxy/tls/front.h"
 
 struct endpoints {
     const struct endpoint *items;
@@ -31,7 +31,9 @@ struct label {
 struct session_config {
     const char *name;
     const struct policy *policy;
-    const char *token; /* NULL if it is known by source alone */
+    const char *token; /* or NULL */
+    const char
+        *certificate; /* the name in its clients' certificates, in place of a token; or NULL */
     const struct cidr *sources;
     size_t source_count;
     const struct label *labels;
@@ -45,6 +47,7 @@ struct timeouts {
 /* The kinds of listener. */
 enum door {
     DOOR_PROXY,
+    DOOR_TLS, /* the same, inside TLS */
     DOOR_SOCKS,
     DOOR_TRANSPARENT,
     DOOR_DNS, /* TCP and UDP */
@@ -106,10 +109,16 @@ struct config {
     struct endpoints listen[DOOR_COUNT];
     struct {
         const char *proxy;   /* HOST:PORT, or NULL */
+        const char *tls;     /* the same, of the TLS listener */
         const char *ca_path; /* or NULL */
     } advertise;
     struct sandbox_config sandbox;
     struct ca_options ca;
+    struct front_options tls;
+    struct {
+        const char *token; /* or NULL */
+        bool uses_tls;
+    } admin;
     struct {
         const char *ca_file;              /* or NULL */
         struct table hosts;               /* a canonical name to its struct ips */
@@ -188,6 +197,7 @@ const struct session_config *config_session(const struct config *config, const c
 void config_describe(const struct config *config, struct buf *out);
 /* The same, of only the parts that a reload cannot change. */
 void config_describe_settings(const struct config *config, struct buf *out);
+bool config_takes_certificates(const struct config *config);
 /* The value of a label, or NULL. */
 const char *session_label(const struct session_config *session, struct span name);
 

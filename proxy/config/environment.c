@@ -10,26 +10,31 @@ struct endpoint environment_reachable(struct endpoint listener)
     return listener;
 }
 
-const char *environment_address(const struct config *config, struct arena *arena)
+const char *environment_base(const struct config *config, enum door door,
+                             struct endpoints listeners, struct arena *arena)
 {
-    if (config->advertise.proxy != NULL)
-        return arena_text(arena, span_of(config->advertise.proxy));
-    if (config->listen[DOOR_PROXY].count == 0 || config->listen[DOOR_PROXY].items[0].port == 0)
+    const char *scheme = door == DOOR_TLS ? "https" : "http";
+    const char *advertised = door == DOOR_TLS ? config->advertise.tls : config->advertise.proxy;
+    if (advertised != NULL)
+        return arena_printf(arena, "%s://%s", scheme, advertised);
+    if (listeners.count == 0 || listeners.items[0].port == 0)
         return NULL;
-    struct endpoint listener = config->listen[DOOR_PROXY].items[0];
-    return arena_printf(arena, "%s", endpoint_text(environment_reachable(listener)).text);
+    return arena_printf(arena, "%s://%s", scheme,
+                        endpoint_text(environment_reachable(listeners.items[0])).text);
 }
 
-const char *environment_proxy_url(const char *address, const char *session, const char *token,
+const char *environment_proxy_url(const char *base, const char *session, const char *token,
                                   struct arena *arena)
 {
     if (token == NULL)
-        return arena_printf(arena, "http://%s", address);
+        return base;
+    const char *address = strrchr(base, '/') + 1;
     struct buf login = {0};
     percent_encode(&login, span_of(session));
     buf_append_byte(&login, ':');
     percent_encode(&login, span_of(token));
-    const char *url = arena_printf(arena, "http://%s@%s", buf_text(&login), address);
+    const char *url =
+        arena_printf(arena, "%.*s%s@%s", (int)(address - base), base, buf_text(&login), address);
     buf_free(&login);
     return url;
 }

@@ -16,11 +16,12 @@ struct environment {
 
 /* Where a client on this machine finds a listener: on loopback, if that is on every address. */
 struct endpoint environment_reachable(struct endpoint listener);
-/* HOST:PORT for a sandbox: `advertise.proxy`, or else the first listener, on loopback if it is on
- * every address. NULL if the kernel picks the port. */
-const char *environment_address(const struct config *config, struct arena *arena);
+/* SCHEME://HOST:PORT of DOOR_PROXY or DOOR_TLS for a sandbox: as advertised, or else the first of
+ * its `listeners`. NULL if there is none, or the kernel is yet to pick the port. */
+const char *environment_base(const struct config *config, enum door door,
+                             struct endpoints listeners, struct arena *arena);
 /* With no `token`, the URL names no session either. */
-const char *environment_proxy_url(const char *address, const char *session, const char *token,
+const char *environment_proxy_url(const char *base, const char *session, const char *token,
                                   struct arena *arena);
 /* It borrows both. `bundle_path` is where the sandbox finds the CA and the system's roots. */
 struct environment environment_of(const char *proxy_url, const char *bundle_path,

@@ -105,6 +105,12 @@ struct span basic_credentials(struct span user_info, struct arena *arena);
 
 extern const struct key alerts_keys[]; /* of a struct config */
 
+/* own_listeners.c */
+
+extern const struct key tls_keys[], admin_keys[]; /* of a struct config */
+
+MUST_USE bool check_own_listeners(struct reader *reader, const struct node *root);
+
 /* rules.c */
 
 #define RULES_MAX 1000000
@@ -160,7 +166,11 @@ bool is_variable_name(struct span text);
 
 #define SOURCES_MAX 1024
 #define LABELS_MAX 64
+#define TOKEN_ADVISED 16 /* characters */
 
+WRITER(token);
+extern const struct kind token_file_kind, token_env_kind; /* const char *, the token itself */
+extern const struct kind certificate_kind;                /* const char *, a client's name */
 extern const struct kind policy_name_kind; /* const struct policy *, of the configuration */
 extern const struct kind label_kind;       /* struct label */
 extern const struct kind session_kind;     /* struct session_config, under its name */

@@ -22,9 +22,10 @@ struct reader {
     const char **warnings;
     size_t warning_count;
 
-    struct config *config; /* as far as it has been read */
-    struct policy *policy; /* the one being read */
-    struct table sources;  /* the sessions that have been read, by each of their sources */
+    struct config *config;     /* as far as it has been read */
+    struct policy *policy;     /* the one being read */
+    struct table sources;      /* the sessions that have been read, by each of their sources */
+    struct table certificates; /* and by their certificates */
 };
 
 struct key;

@@ -7,7 +7,6 @@
 #include "proxy/config/text.h"
 
 #define TOKEN_MAX 512
-#define TOKEN_ADVISED 16
 #define TOKEN_FILE_MAX (4 * KIB)
 
 static READER(policy_name)
@@ -115,10 +114,19 @@ static READER(token_env)
                       span_of(token), value);
 }
 
-static WRITER(token)
+WRITER(token)
 {
     (void)value;
     jw_string(out, NULL, HIDDEN);
+}
+
+static READER(certificate)
+{
+    if (!read_text(reader, node, key, value))
+        return false;
+    return node->text.len <= CLIENT_NAME_MAX ||
+           refuse_value(reader, node, "is longer than %d bytes; write the name in the certificate",
+                        CLIENT_NAME_MAX);
 }
 
 static READER(label)
@@ -144,8 +152,10 @@ static WRITER(label)
 
 const struct kind policy_name_kind = KIND(const struct policy *, policy_name);
 static const struct kind token_kind = KIND(const char *, token);
-static const struct kind token_file_kind = {.read = read_token_file};
-static const struct kind token_env_kind = {.read = read_token_env};
+const struct kind token_file_kind = {.read = read_token_file};
+const struct kind token_env_kind = {.read = read_token_env};
+const struct kind certificate_kind = {
+    .size = sizeof(char *), .read = read_certificate, .write = write_text};
 const struct kind label_kind = KIND(struct label, label);
 
 static const struct key keys[] = {
@@ -153,6 +163,7 @@ static const struct key keys[] = {
     {KEY("token", token_kind, struct session_config, token), .is_optional = true},
     {KEY("token_file", token_file_kind, struct session_config, token)},
     {KEY("token_env", token_env_kind, struct session_config, token)},
+    {KEY("certificate", certificate_kind, struct session_config, certificate), .is_optional = true},
     {LIST("sources", cidr_kind, struct session_config, sources, source_count, SOURCES_MAX)},
     {MAP("labels", label_kind, struct session_config, labels, label_count, LABELS_MAX)},
     {LACKING("ttl")},
@@ -162,12 +173,13 @@ static const struct key keys[] = {
 
 static bool check_one_token(struct reader *reader, const struct node *node)
 {
-    static const char *const names[] = {"token", "token_file", "token_env"};
+    static const char *const names[] = {"token", "token_file", "token_env", "certificate"};
     const char *first = NULL;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct node *item = find_key(node, names[i]);
         if (item != NULL && first != NULL)
-            return refuse(reader, item->key_line, "a session has one token; remove %s or %s", first,
+            return refuse(reader, item->key_line,
+                          "a session has one token or certificate; remove %s or %s", first,
                           names[i]);
         if (item != NULL)
             first = names[i];
@@ -191,6 +203,21 @@ bool register_session(struct reader *reader, unsigned line, const struct session
     return true;
 }
 
+static bool register_certificate(struct reader *reader, unsigned line,
+                                 const struct session_config *session)
+{
+    const struct session_config *other =
+        table_get(&reader->certificates, span_of(session->certificate));
+    if (other != NULL)
+        return refuse(reader, line,
+                      "the sessions %s and %s have the same certificate; give each its own",
+                      other->name, session->name);
+    table_put(&reader->certificates, span_of(session->certificate), (void *)session);
+    return config_takes_certificates(reader->config) ||
+           refuse(reader, line,
+                  "no client could show a certificate; set listen.tls and tls.client_ca");
+}
+
 static READER(session)
 {
     struct session_config *session = value;
@@ -202,7 +229,10 @@ static READER(session)
                       "the session %s has no policy; add policy: NAME, "
                       "indented below it",
                       session->name);
-    if (session->token == NULL && session->source_count == 0)
+    if (session->certificate != NULL &&
+        !register_certificate(reader, find_key(node, "certificate")->line, session))
+        return false;
+    if (session->token == NULL && session->certificate == NULL && session->source_count == 0)
         return refuse(reader, node->line,
                       "no client could use the session %s; give it a token, "
                       "sources or both",

@@ -14,11 +14,12 @@
 
 static const struct key listen_keys[] = {
     {DOOR("proxy", DOOR_PROXY), .least = 1},
+    {DOOR("tls", DOOR_TLS)},
     {DOOR("socks", DOOR_SOCKS)},
     {DOOR("transparent", DOOR_TRANSPARENT)},
     {DOOR("dns", DOOR_DNS)},
     {DOOR("metrics", DOOR_METRICS)},
-    {LACKING("admin")},
+    {DOOR("admin", DOOR_ADMIN)},
     {0},
 };
 
@@ -37,6 +38,7 @@ static const struct kind sandbox_path_kind = {
 
 static const struct key advertise_keys[] = {
     {KEY("proxy", authority_kind, struct config, advertise.proxy), .is_optional = true},
+    {KEY("tls", authority_kind, struct config, advertise.tls), .is_optional = true},
     {KEY("ca_path", sandbox_path_kind, struct config, advertise.ca_path), .is_optional = true},
     {0},
 };
@@ -238,6 +240,8 @@ const struct key settings_keys[] = {
     {KEY("confine", bool_kind, struct config, is_confined)},
     {KEY("workers", workers_kind, struct config, workers)},
     {SECTION("ca", ca_keys)},
+    {SECTION("tls", tls_keys)},
+    {SECTION("admin", admin_keys)},
     {SECTION("upstream", upstream_keys)},
     {SECTION("audit", audit_keys)},
     {SECTION("limits", limits_keys)},
@@ -315,5 +319,6 @@ static bool check_ca(struct reader *reader, const struct node *root)
 bool read_settings(struct reader *reader, const struct node *root)
 {
     return read_keys(reader, root, settings_keys, reader->config) &&
-           check_listeners(reader, root) && check_ca(reader, root);
+           check_listeners(reader, root) && check_ca(reader, root) &&
+           check_own_listeners(reader, root);
 }

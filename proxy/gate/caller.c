@@ -67,11 +67,13 @@ void caller_handshake_failed(struct caller *caller, enum reason reason, const ch
         return;
     }
     struct buf *record = audit_event_begin(audit, "handshake");
-    session_describe(tunnel->session, record);
     jw_string(record, "client", caller->address_text.text);
     jw_number(record, "connection", caller->number);
-    jw_string(record, "host", tunnel->target.host.name);
-    jw_number(record, "port", tunnel->target.port);
+    if (tunnel->session != NULL) {
+        session_describe(tunnel->session, record);
+        jw_string(record, "host", tunnel->target.host.name);
+        jw_number(record, "port", tunnel->target.port);
+    }
     if (reason != REASON_NONE)
         jw_string(record, "reason", reason_info(reason)->name);
     jw_string(record, "detail", cause);

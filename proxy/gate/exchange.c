@@ -49,6 +49,7 @@ static void find_session(struct exchange *x)
     }
     x->proof.kind = caller->is_transparent ? PROOF_SOURCE_ALONE : PROOF_SOURCE;
     x->proof.source = caller->address.ip;
+    x->proof.certificate = caller->certificate;
     x->proven_at = x->gate->directory->oversight.generation;
     x->session = directory_identify(x->gate->directory, &x->request->fields, &x->proof);
 }

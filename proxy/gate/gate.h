@@ -62,6 +62,7 @@ struct caller {
     struct ip_text address_text;
     int64_t number;
     bool is_transparent; /* it knows of no proxy, so its source alone says who it is */
+    char *certificate;   /* the name that its client certificate proved, or NULL */
     struct seat seat;
     struct inspected_tunnel tunnel;
     /* Takes the stream of a CONNECT that is to be inspected. */
@@ -86,7 +87,8 @@ void caller_leave(struct caller *caller);
 bool caller_is_known(const struct caller *caller, const struct http_fields *fields);
 /* Whether a rule of the session at its source names that host and port. */
 bool caller_may_connect(const struct caller *caller, const struct host *host, uint16_t port);
-/* Records that the TLS handshake in the caller's tunnel failed. */
+/* Records that a TLS handshake failed: in the caller's tunnel or, outside one, with the listener.
+ */
 void caller_handshake_failed(struct caller *caller, enum reason reason, const char *cause);
 
 /* Records a lookup, and returns why the name should not resolve, or REASON_NONE. */

@@ -14,6 +14,7 @@ struct client {
 };
 
 /* Each takes the socket of a new client. Without `has_room` it is turned away unread. */
+void serve_tls_proxy(struct client *client, bool has_room);
 void serve_socks(struct client *client, bool has_room);
 void serve_transparently(struct client *client, bool has_room);
 void serve_names(struct client *client, bool has_room);

@@ -11,11 +11,12 @@ static void on_request(void *owner, struct channel *channel, struct http_head *h
     gate_begin(&client->caller, channel, head);
 }
 
-void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls,
+void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls, struct front *front,
                   struct endpoints transparent)
 {
     ingress->gate = gate;
     ingress->tls = tls;
+    ingress->front = front;
     ingress->transparent = transparent;
     ingress->service = (struct http_service){
         .limits = gate->config->limits.http,
@@ -33,6 +34,7 @@ static void on_closed(struct task *task)
     caller_leave(&client->caller);
     list_remove(&client->link);
     client->ingress->load--;
+    free(client->caller.certificate);
     free(client);
 }
 
@@ -42,9 +44,8 @@ static void serve_proxy(struct client *client, bool has_room)
 }
 
 static void (*const servers[DOOR_COUNT])(struct client *client, bool has_room) = {
-    [DOOR_PROXY] = serve_proxy,
-    [DOOR_SOCKS] = serve_socks,
-    [DOOR_TRANSPARENT] = serve_transparently,
+    [DOOR_PROXY] = serve_proxy, [DOOR_TLS] = serve_tls_proxy,
+    [DOOR_SOCKS] = serve_socks, [DOOR_TRANSPARENT] = serve_transparently,
     [DOOR_DNS] = serve_names,
 };
 

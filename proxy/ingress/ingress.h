@@ -9,14 +9,15 @@
 struct ingress {
     struct gate *gate;
     struct tls *tls;
+    struct front *front;
     struct endpoints transparent; /* where those listeners are */
     struct http_service service;
     struct list clients;
     _Atomic int64_t load; /* its clients, and those on their way to it; any thread may use this */
 };
 
-/* Borrows all three. */
-void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls,
+/* Borrows all four. */
+void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls, struct front *front,
                   struct endpoints transparent);
 /* Takes `fd`, a new connection that `load` already counts. */
 void ingress_accept(struct ingress *ingress, enum door door, int fd, struct endpoint peer);

@@ -13,6 +13,7 @@
 
 const struct sandbox_door sandbox_doors[] = {
     {DOOR_PROXY, "proxy", "tcp", NULL},
+    {DOOR_TLS, "tls", "tcp", NULL},
     {DOOR_SOCKS, "socks", "tcp", NULL},
     {DOOR_TRANSPARENT, "transparent", "tcp", "{ 80, 443 }"},
     {DOOR_DNS, "dns", "{ tcp, udp }", "53"},

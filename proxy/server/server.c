@@ -9,7 +9,6 @@
 #include "lib/file.h"
 #include "lib/jw.h"
 #include "proxy/admin/admin.h"
-#include "proxy/config/environment.h"
 #include "proxy/server/confinement.h"
 #include "proxy/server/crew.h"
 #include "proxy/server/helper.h"
@@ -48,7 +47,6 @@ struct server {
     struct registry registry;
     struct admin admin;
     struct webhook *webhook;
-    char proxy_address[sizeof(struct ip_text)];
     bool has_registry, has_served;
 };
 
@@ -100,6 +98,14 @@ static bool load_tls(struct server *s, struct error *error)
     if (s->ca != NULL)
         s->setup.egress.tls = tls_new(s->ca, s->config->upstream.ca_file, error);
     return s->setup.egress.tls != NULL && load_public_files(s, error);
+}
+
+static bool load_front(struct server *s, struct error *error)
+{
+    if (s->guest != NULL)
+        return true;
+    s->setup.front = front_new(s->setup.egress.tls, s->ca, &s->config->tls, error);
+    return s->setup.front != NULL;
 }
 
 static bool load_hosts(struct server *s, struct error *error)
@@ -188,17 +194,16 @@ static bool open_admin(struct server *s, struct error *error)
 {
     if (s->guest != NULL)
         return true;
-    struct endpoint address = environment_reachable(s->doors.of[DOOR_PROXY].items[0]);
-    memcpy(s->proxy_address, endpoint_text(address).text, sizeof s->proxy_address);
     s->admin = (struct admin){
         .registry = &s->registry,
         .boot = s->config,
-        .proxy_address = s->proxy_address,
+        .doors = s->doors.of,
         .load = load_again,
         .tallies = s->tallies,
         .worker_count = s->worker_count,
         .census = s->setup.egress.census,
         .log = s->setup.log,
+        .front = s->setup.front,
         .webhook = s->webhook,
     };
     if (!admin_open(&s->admin, s->state_lock, error))
@@ -329,6 +334,7 @@ static void free_server(struct server *s)
     buf_free(&s->setup.files.bundle);
     census_free(s->setup.egress.census);
     hosts_free(s->hosts);
+    front_free(s->setup.front);
     tls_free(s->setup.egress.tls);
     if (s->guest == NULL)
         ca_free(s->ca);
@@ -354,10 +360,10 @@ enum server_result server_run(const struct config *config, const struct server_o
     vault_init(&s.vault);
     enum server_result result = SERVER_NOT_STARTED;
     /* The CA comes before the ports: scripts take an open port to mean that they can read it. */
-    if (prepare_process(&s, error) && load_tls(&s, error) && bind_listeners(&s, error) &&
-        load_hosts(&s, error) && count_descriptors(&s, error) && confine(&s, error) &&
-        open_log(&s, error) && open_registry(&s, error) && open_webhook(&s, error) &&
-        open_admin(&s, error) && start_workers(&s, error)) {
+    if (prepare_process(&s, error) && load_tls(&s, error) && load_front(&s, error) &&
+        bind_listeners(&s, error) && load_hosts(&s, error) && count_descriptors(&s, error) &&
+        confine(&s, error) && open_log(&s, error) && open_registry(&s, error) &&
+        open_webhook(&s, error) && open_admin(&s, error) && start_workers(&s, error)) {
         serve(&s);
         result = close_state(&s, error) ? SERVER_STOPPED : SERVER_FAILED;
     } else {

@@ -59,7 +59,8 @@ struct worker *worker_new(const struct worker_setup *setup, size_t index, struct
         .understudy = setup->understudy,
     };
     gate_init(&worker->gate);
-    ingress_init(&worker->ingress, &worker->gate, setup->egress.tls, setup->transparent);
+    ingress_init(&worker->ingress, &worker->gate, setup->egress.tls, setup->front,
+                 setup->transparent);
     timer_init(&worker->deadline, loop, on_out_of_patience);
     return worker;
 }

@@ -7,6 +7,7 @@
 /* What all workers share. It outlives them. */
 struct worker_setup {
     struct egress_setup egress;
+    struct front *front;
     struct endpoints transparent;
     struct directory *directory;
     struct public_files files;

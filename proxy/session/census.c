@@ -150,7 +150,8 @@ bool census_enter(struct census *census, struct ip source, struct session *resid
     bool has_socket = ++census->sockets.taken <= census->sockets.limit;
     if (!has_connection || !has_socket)
         return false;
-    return (resident != NULL && !resident->has_token && census_assign(census, seat, resident)) ||
+    return (resident != NULL && !resident->asks_for_proof &&
+            census_assign(census, seat, resident)) ||
            unidentified <= most_unidentified(census);
 }
 

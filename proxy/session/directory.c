@@ -21,6 +21,7 @@ void directory_destroy(struct directory *directory)
 {
     table_free(&directory->by_name);
     table_free(&directory->by_source);
+    table_free(&directory->by_certificate);
     pthread_rwlock_destroy(&directory->lock);
 }
 
@@ -50,6 +51,24 @@ struct session *directory_with_prefix(const struct directory *directory, const s
     return table_get(&directory->by_source, key_of(prefix));
 }
 
+struct session *directory_with_certificate(const struct directory *directory, const char *name)
+{
+    return name != NULL ? table_get(&directory->by_certificate, span_of(name)) : NULL;
+}
+
+static bool gives_way(const struct session *session, const struct session *other)
+{
+    return other != NULL && session_has_ended(session) && !session_has_ended(other);
+}
+
+static void add_certificate(struct directory *directory, const char *name, struct session *session)
+{
+    if (name == NULL || gives_way(session, directory_with_certificate(directory, name)))
+        return;
+    table_remove(&directory->by_certificate, span_of(name));
+    table_put(&directory->by_certificate, span_of(name), session);
+}
+
 static void remove_prefix(struct directory *directory, const struct cidr *prefix)
 {
     if (table_remove(&directory->by_source, key_of(prefix)) != NULL)
@@ -59,8 +78,7 @@ static void remove_prefix(struct directory *directory, const struct cidr *prefix
 static void add_prefix(struct directory *directory, const struct cidr *prefix,
                        struct session *session)
 {
-    const struct session *other = directory_with_prefix(directory, prefix);
-    if (other != NULL && session_has_ended(session) && !session_has_ended(other))
+    if (gives_way(session, directory_with_prefix(directory, prefix)))
         return;
     remove_prefix(directory, prefix);
     table_put(&directory->by_source, key_of(prefix), session);
@@ -74,6 +92,7 @@ void directory_add(struct directory *directory, struct session *session)
     table_put(&directory->by_name, span_of(session->name), session);
     for (size_t i = 0; i < config->source_count; i++)
         add_prefix(directory, &config->sources[i], session);
+    add_certificate(directory, config->certificate, session);
     directory->count++;
     directory_unlock(directory);
 }
@@ -96,6 +115,8 @@ void directory_remove(struct directory *directory, struct session *session)
     for (size_t i = 0; i < config->source_count; i++)
         if (directory_with_prefix(directory, &config->sources[i]) == session)
             remove_prefix(directory, &config->sources[i]);
+    if (directory_with_certificate(directory, config->certificate) == session)
+        table_remove(&directory->by_certificate, span_of(config->certificate));
     directory->count--;
     directory_unlock(directory);
 }
@@ -125,20 +146,29 @@ static struct session *with_longest_prefix(const struct directory *directory, st
 }
 
 /* `name` matters only beside a token. */
+static struct session *claimed_by(const struct directory *directory, struct span name,
+                                  const struct proof *proof)
+{
+    if (proof->kind == PROOF_TOKEN)
+        return directory_named(directory, name);
+    if (proof->kind == PROOF_CERTIFICATE)
+        return directory_with_certificate(directory, proof->certificate);
+    return with_longest_prefix(directory, proof->source);
+}
+
 static struct session *with_proof(const struct directory *directory, struct span name,
                                   const struct proof *proof)
 {
-    struct session *session = proof->kind == PROOF_TOKEN
-                                  ? directory_named(directory, name)
-                                  : with_longest_prefix(directory, proof->source);
+    struct session *session = claimed_by(directory, name, proof);
     if (session == NULL || proof->kind == PROOF_SOURCE_ALONE)
         return session;
     const struct terms *terms = session->terms;
     if (proof->kind == PROOF_SOURCE)
-        return terms->has_token ? NULL : session;
+        return terms_ask_for_proof(terms) ? NULL : session;
     bool is_at_home =
         terms->charter->session.source_count == 0 || terms_have_source(terms, proof->source);
-    return is_at_home && terms_have_token(terms, &proof->token) ? session : NULL;
+    bool is_proven = proof->kind == PROOF_CERTIFICATE || terms_have_token(terms, &proof->token);
+    return is_at_home && is_proven ? session : NULL;
 }
 
 static struct session *hold_with_proof(struct directory *directory, struct span name,
@@ -178,6 +208,8 @@ struct session *directory_identify(struct directory *directory, const struct htt
 {
     struct span name = SPAN("Proxy-Authorization");
     const struct http_field *credentials = http_fields_find(fields, name);
+    if (credentials == NULL && proof->certificate != NULL)
+        proof->kind = PROOF_CERTIFICATE;
     if (credentials == NULL || proof->kind == PROOF_SOURCE_ALONE)
         return hold_with_proof(directory, SPAN(""), proof);
     if (http_fields_count(fields, name) > 1)

@@ -14,6 +14,7 @@ struct directory {
     pthread_rwlock_t lock; /* over the rest, and over its sessions' changes of terms */
     struct table by_name;
     struct table by_source; /* keyed by the bytes of a struct cidr */
+    struct table by_certificate;
     size_t prefixes_of_length[ADDRESS_BITS + 1];
 };
 
@@ -23,9 +24,11 @@ struct proof {
         PROOF_SOURCE,
         PROOF_SOURCE_ALONE, /* on a listener that can carry no token */
         PROOF_TOKEN,
+        PROOF_CERTIFICATE,
     } kind;
     struct ip source;
     struct token_hash token;
+    const char *certificate; /* the name that its connection proved, and owns; or NULL */
 };
 
 void directory_init(struct directory *directory);
@@ -36,9 +39,9 @@ void directory_destroy(struct directory *directory);
 
 /* The one with the longest prefix that holds `source`, whatever its state or token. */
 struct session *directory_at_source(struct directory *directory, struct ip source);
-/* The one that a request's Proxy-Authorization names or, if it has none, that its source belongs
- * to, if the client shows all that it asks for. `proof` comes with its source and one of the first
- * two kinds, and is completed. */
+/* The one that a request's Proxy-Authorization names or, if it has none, that its certificate
+ * or else its source belongs to, if the client shows all that it asks for. `proof` comes with its
+ * source, any certificate and one of the first two kinds, and is completed. */
 struct session *directory_identify(struct directory *directory, const struct http_fields *fields,
                                    struct proof *proof);
 
@@ -48,15 +51,16 @@ bool directory_admits(struct directory *directory, const struct session *session
 
 /* The rest are for the control thread. */
 
-/* Borrows a session whose name is free. A source that another has passes to it, unless that one is
- * live and this one has ended. */
+/* Borrows a session whose name is free. A source or certificate that another has passes to it,
+ * unless that one is live and this one has ended. */
 void directory_add(struct directory *directory, struct session *session);
 /* Gives a session those of its sources that it was denied, and that have since been given up. */
 void directory_claim_free_sources(struct directory *directory, struct session *session);
 void directory_remove(struct directory *directory, struct session *session);
 /* Takes `terms`. No client finds the session missing meanwhile. */
 void directory_set_terms(struct directory *directory, struct session *session, struct terms *terms);
-/* Neither is held. */
+/* None of these is held. */
+struct session *directory_with_certificate(const struct directory *directory, const char *name);
 struct session *directory_named(const struct directory *directory, struct span name);
 struct session *directory_with_prefix(const struct directory *directory, const struct cidr *prefix);
 

@@ -62,7 +62,7 @@ struct terms *session_terms(struct session *session)
 
 void session_set_terms(struct session *session, struct terms *terms)
 {
-    session->has_token = terms->has_token;
+    session->asks_for_proof = terms_ask_for_proof(terms);
     session->most_connections = terms->policy->limits.connections;
     audit_account_set_budget(session->account, terms->policy->limits.audit);
     pthread_mutex_lock(&session->lock);
@@ -193,6 +193,8 @@ void session_describe_origin(const struct session_config *config, struct buf *ou
         jw_string(out, NULL, config->labels[i].value);
     }
     jw_object_end(out);
+    if (config->certificate != NULL)
+        jw_string(out, "certificate", config->certificate);
     jw_array(out, "sources");
     for (size_t i = 0; i < config->source_count; i++)
         jw_string(out, NULL, cidr_text(config->sources[i]).text);

@@ -57,7 +57,7 @@ struct session {
     struct budget budgets[2];
     _Atomic int64_t requests, denials;
     _Atomic int64_t most_connections; /* this and the next, from its terms */
-    atomic_bool has_token;
+    atomic_bool asks_for_proof;
     _Atomic int64_t connections;  /* from its sandbox */
     _Atomic int64_t sockets;      /* those and its connections to origins */
     _Atomic int64_t unidentified; /* connections from its sources that have no session yet */

@@ -79,8 +79,8 @@ struct terms *terms_new(struct charter *charter, const struct token_hash *token,
     terms->holders = 1;
     terms->charter = charter_hold(charter);
     terms->policy = charter->session.policy;
-    terms->has_token = token != NULL;
-    if (token != NULL)
+    terms->has_token = token != NULL && charter->session.certificate == NULL;
+    if (terms->has_token)
         terms->token = *token;
     terms->grants = mem_zalloc(grant_count, sizeof(struct grant *));
     for (; terms->grant_count < grant_count; terms->grant_count++)

@@ -51,7 +51,8 @@ struct terms {
     struct buf *denials; /* for each tripwire, under the lock: the times of those that count */
 };
 
-/* Holds `charter` and each grant. `token` may be NULL. */
+/* Holds `charter` and each grant. `token` may be NULL, and counts for nothing if the charter has a
+ * certificate. */
 struct terms *terms_new(struct charter *charter, const struct token_hash *token,
                         struct grant *const *grants, size_t grant_count);
 /* For new terms that nobody else has yet. If the policy reads as the old one did, its rules' rates
@@ -63,6 +64,12 @@ void terms_release(struct terms *terms);
 /* Takes the same time wherever a wrong token differs. */
 bool terms_have_token(const struct terms *terms, const struct token_hash *token);
 bool terms_have_source(const struct terms *terms, struct ip source);
+
+/* Whether a source is not enough. */
+static inline bool terms_ask_for_proof(const struct terms *terms)
+{
+    return terms->has_token || terms->charter->session.certificate != NULL;
+}
 
 /* A policy that denies what the session's does and allows what the grant does. It borrows both. */
 struct policy terms_policy_of_grant(const struct terms *terms, const struct grant *grant);

@@ -20,6 +20,9 @@
 #define SANDBOX_GROUPS "X25519:P-256"
 #define SANDBOX_CIPHERS "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20"
 
+/* In TLS 1.2 these also bound the curve of a certificate, and operators have P-384 ones. */
+#define OWN_GROUPS SANDBOX_GROUPS ":P-384"
+
 #define ORIGIN_GROUPS "X25519:P-256:P-384:P-521"
 #define ORIGIN_CIPHERS SANDBOX_CIPHERS ":DHE+aRSA+AESGCM:ECDHE+AES+SHA256:ECDHE+AES+SHA384"
 
@@ -112,6 +115,18 @@ static bool set_up_sandbox_side(SSL_CTX *context, const struct ca *ca)
            SSL_CTX_set_num_tickets(context, 1) == 1 && send_intermediates(context, ca_chain(ca));
 }
 
+/* Without tickets, a client's certificate is checked at every connection. */
+SSL_CTX *tls_own_context(const cert_list *chain)
+{
+    SSL_CTX *context = mem_must(SSL_CTX_new(TLS_server_method()));
+    SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_NO_TICKET);
+    if (set_up_either_side(context, OWN_GROUPS, SANDBOX_CIPHERS) &&
+        SSL_CTX_set_num_tickets(context, 0) == 1 && send_intermediates(context, chain))
+        return context;
+    SSL_CTX_free(context);
+    return NULL;
+}
+
 /* Nothing is resumed: that would skip verification, and let an origin link two sandboxes. */
 static bool set_up_origin_side(SSL_CTX *context)
 {
@@ -169,14 +184,21 @@ static bool present(SSL *ssl, X509 *leaf, EVP_PKEY *key)
                                       (unsigned)ASN1_STRING_length(serial)) == 1;
 }
 
-SSL *tls_accept_as(struct tls *tls, const struct host *host)
+bool tls_present_leaf(struct tls *tls, SSL *ssl, const struct host *host)
 {
     X509 *leaf = leaves_get(tls->leaves, host, clock_wall());
-    SSL *ssl = leaf != NULL ? SSL_new(tls->sandbox_side) : NULL;
-    bool is_ready = ssl != NULL && present(ssl, leaf, leaves_key(tls->leaves)) &&
-                    SSL_set_ex_data(ssl, host_slot, (void *)host) == 1;
+    bool is_presented = leaf != NULL && present(ssl, leaf, leaves_key(tls->leaves));
     X509_free(leaf);
-    if (!is_ready) {
+    if (!is_presented)
+        ERR_clear_error();
+    return is_presented;
+}
+
+SSL *tls_accept_as(struct tls *tls, const struct host *host)
+{
+    SSL *ssl = SSL_new(tls->sandbox_side);
+    if (ssl == NULL || !tls_present_leaf(tls, ssl, host) ||
+        SSL_set_ex_data(ssl, host_slot, (void *)host) != 1) {
         SSL_free(ssl);
         ERR_clear_error();
         return NULL;

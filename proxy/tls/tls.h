@@ -23,6 +23,12 @@ SSL *tls_accept_as(struct tls *tls, const struct host *host);
 /* The client's end toward an origin, which must prove that it is `host`. */
 SSL *tls_connect_to(struct tls *tls, const struct host *host);
 
+/* For front.c: a server's context that negotiates no protocol, resumes nothing, and sends
+ * the intermediates of `chain`, which may be NULL; and a leaf from the CA for one of its sessions.
+ */
+SSL_CTX *tls_own_context(const cert_list *chain);
+MUST_USE bool tls_present_leaf(struct tls *tls, SSL *ssl, const struct host *host);
+
 /* Before the handshake. HTTP/2 is otherwise preferred; after this it is not offered to an origin,
  * and is chosen only for a client that offers nothing else. */
 void tls_prefer_http_1(SSL *ssl);

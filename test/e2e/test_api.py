@@ -32,7 +32,8 @@ def test_the_file_has_every_route_and_field():
         body = operation.get("requestBody")
         described = set(openapi.schema_of(body)["properties"] if body else ())
         if fields:
-            described |= {"?" + each["name"] for each in operation.get("parameters", ())}
+            described |= {"?" + each["name"] for each in operation.get("parameters", ())
+                          if each["in"] == "query"}
         assert fields == described, route
 
 

@@ -68,6 +68,20 @@ class Authority:
         path.write_bytes(cert.public_bytes(serialization.Encoding.PEM) + _key_pem(key))
         return path
 
+    def issue_client(self, path: Path, common_name: str, names: Sequence[x509.GeneralName] = (),
+                     days: Days = CURRENT, usage: x509.ObjectIdentifier | None = None) -> Path:
+        """Writes a client's certificate, its issuer's and its key to `path`."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        draft = self._identify(self._draft(common_name, key, days), key)
+        if names:
+            draft = draft.add_extension(x509.SubjectAlternativeName(names), False)
+        if usage is not None:
+            draft = draft.add_extension(x509.ExtendedKeyUsage([usage]), False)
+        cert = draft.sign(self.key, hashes.SHA256())
+        path.write_bytes(cert.public_bytes(serialization.Encoding.PEM)
+                         + self.cert_path.read_bytes() + _key_pem(key))
+        return path
+
     def server_context(self, names: Sequence[str], days: Days = CURRENT) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.issue(names, days))

@@ -1,0 +1,29 @@
+/* The proxy listener inside TLS. After the handshake its clients are like any other's. */
+#include "proxy/http/h1_server.h"
+#include "proxy/ingress/client.h"
+#include "proxy/ingress/greeting.h"
+
+static void on_established(void *owner, struct stream *stream, char *client_name)
+{
+    struct client *client = owner;
+    client->caller.certificate = client_name;
+    h1_serve(stream, &client->ingress->service, client);
+}
+
+static void on_failed(void *owner, const char *cause)
+{
+    caller_handshake_failed(&((struct client *)owner)->caller, REASON_NO_SESSION, cause);
+}
+
+/* A 429 would take a handshake, which is what there is no room for. */
+void serve_tls_proxy(struct client *client, bool has_room)
+{
+    static const struct greeter greeter = {true, on_established, on_failed};
+    struct ingress *ingress = client->ingress;
+    if (has_room) {
+        greet(client->socket, ingress->front, ingress->service.head_timeout, &greeter, client);
+        return;
+    }
+    caller_handshake_failed(&client->caller, REASON_TOO_MANY_CONNECTIONS, "it was closed unread");
+    stream_close(client->socket, STREAM_CLOSE_RESET);
+}
