@@ -7,8 +7,7 @@
 #include "lib/table.h"
 
 #define QUEUED_MAX (16 * MIB)
-#define OPEN_MAX (32 * MIB)  /* of exchanges that were set aside; beyond it the oldest is given up \
-                              */
+#define OPEN_MAX (32 * MIB)  /* of those set aside; beyond it the oldest is given up */
 #define NOTES_MAX (32 * MIB) /* of all exchanges together */
 #define NOTES_EACH_MAX (8 * MIB)
 #define SEEN_MAX 100000

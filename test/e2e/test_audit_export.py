@@ -68,8 +68,8 @@ def test_any_change_to_an_export_shows(proxy, evidence, tmp_path):
 
 def test_what_cannot_be_exported(proxy, evidence, tmp_path):
     def refusal(state, session="second", out="more"):
-        said = proxy.run("audit", "export", "--state-dir", state, "--session", session, "--out", out,
-                         status=1).stderr.decode()
+        said = proxy.run("audit", "export", "--state-dir", state, "--session", session,
+                         "--out", out, status=1).stderr.decode()
         assert not (tmp_path / "more").exists()
         return said
 

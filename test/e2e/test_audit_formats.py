@@ -85,7 +85,8 @@ def test_ocsf_of_other_events(proxy, tmp_path):
          "decision": "deny"},
         {"event": "alert", "kind": "tripwire", "detail": "a host"},
         {"event": "admin", "action": "suspend"}])
-    dns, packet, alert, admin = map(json.loads, proxy.audit("ocsf", "--log", log).stdout.splitlines())
+    lines = proxy.audit("ocsf", "--log", log).stdout.splitlines()
+    dns, packet, alert, admin = map(json.loads, lines)
     assert (dns["type_uid"], dns["query"]["hostname"]) == (400301, OTHER)
     assert (packet["type_uid"], packet["dst_endpoint"]) == (400105, {"ip": "192.0.2.1", "port": 22})
     assert (alert["type_uid"], alert["finding_info"]["title"]) == (200401, "tripwire")

@@ -75,7 +75,8 @@ def test_filters(proxy, origin):
 @pytest.mark.parametrize("flag, value, advice", [
     ("--since", "yesterday", "2026-01-31"), ("--status", "4", "5xx"), ("--sha256", "ab", "64 hex"),
     ("--host", "https://a.test/", "example.com"), ("--decision", "denied", "allow, deny or ask"),
-    ("--reason", "host_not_alowed", "did you mean host_not_allowed"), ("--label", "a", "NAME=VALUE"),
+    ("--reason", "host_not_alowed", "did you mean host_not_allowed"),
+    ("--label", "a", "NAME=VALUE"),
 ])
 def test_bad_filter_is_explained(proxy, flag, value, advice):
     assert advice in proxy.audit("list", "--log", SAMPLE, flag, value, status=2).stderr.decode()
@@ -86,7 +87,8 @@ def test_bodies_are_searched_decoded(proxy, origin):
     origin.serve("/gzip", gzip.compress(text), [("Content-Encoding", "gzip")])
     origin.serve("/deflate", zlib.compress(b"a needle"), [("Content-Encoding", "deflate")])
     origin.serve("/br", b"\x8b\x02\x80needle\x03", [("Content-Encoding", "br")])
-    origin.serve("/zstd", b"\x28\xb5\x2f\xfd\x20\x06\x31\x00\x00needle", [("Content-Encoding", "zstd")])
+    origin.serve("/zstd", b"\x28\xb5\x2f\xfd\x20\x06\x31\x00\x00needle",
+                 [("Content-Encoding", "zstd")])
     origin.serve("/straddling", b"." * (256 * KIB - 3) + b"needle")
     origin.on("/ws", websocket.echo)
     proxy.start()
@@ -102,7 +104,7 @@ def test_bodies_are_searched_decoded(proxy, origin):
         "gzip", "deflate", "br", "zstd", "straddling", "mislabelled", "upload", "ws"]
     assert paths(proxy.listed("--sha256", hashlib.sha256(text).hexdigest().upper())) == [
         "gzip", "upload"]
-    assert "client >  text, 6 B" in proxy.audit("show", proxy.log.request("/ws")["id"]).stdout.decode()
+    assert b"client >  text, 6 B" in proxy.audit("show", proxy.log.request("/ws")["id"]).stdout
 
 
 def test_show_lays_an_exchange_out(proxy, origin):
@@ -145,15 +147,16 @@ def test_body_that_expands_is_cut_and_says_so(proxy, origin):
 def test_flaws_are_placed_and_the_rest_is_shown(proxy, tmp_path):
     lost = exchange(2, f"https://{HOST}/lost")
     lost[1]["body"] = {"size": 20000, "sha256": "a" * 64, "blob": f"blobs/2026-01-05/{'a' * 64}"}
-    log = write_log(tmp_path / "log", [*exchange(1, f"https://{HOST}/torn"), {"event": "\x1b[novel"},
-                                       *lost, *exchange(3, f"https://{HOST}/last")])
+    log = write_log(tmp_path / "log", [*exchange(1, f"https://{HOST}/torn"),
+                                       {"event": "\x1b[novel"}, *lost,
+                                       *exchange(3, f"https://{HOST}/last")])
     (file,) = log.iterdir()
     lines = file.read_bytes().split(b"\n")
     lines[0] = lines[0][:200]
     file.write_bytes(b"\n".join(lines) + b'{"v":1,"se')
     result = proxy.audit("har", "--log", log)
-    assert [entry["request"]["url"][-4:] for entry in json.loads(result.stdout)["log"]["entries"]] == [
-        "lost", "last"]
+    entries = json.loads(result.stdout)["log"]["entries"]
+    assert [entry["request"]["url"][-4:] for entry in entries] == ["lost", "last"]
     said = result.stderr.decode()
     for line, words in [(1, "the line is not a JSON object"), (3, "this postern does not know"),
                         (5, "cannot read"), (8, "the line is torn")]:

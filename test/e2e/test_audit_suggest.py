@@ -19,7 +19,8 @@ def changes(proxy, config, *arguments):
 def suggestion(proxy, *arguments):
     path = proxy.folder / "suggested.yaml"
     proxy.audit("suggest", "--out", path, *arguments)
-    (policy,) = json.loads(proxy.run("check", "--config", path, "--json").stdout)["policies"].values()
+    config = json.loads(proxy.run("check", "--config", path, "--json").stdout)
+    (policy,) = config["policies"].values()
     return path, policy["allow"]
 
 
@@ -44,7 +45,7 @@ def test_watch_then_lock(proxy, origin, resolver):
     proxy.stop()
 
     path, (get, post, inner, tunnel) = suggestion(proxy)
-    assert (get["methods"], get["paths"], get["websocket"]) == (["GET"], ["/simple/*/", "/ws"], True)
+    assert (get["methods"], get["paths"]) == (["GET"], ["/simple/*/", "/ws"]) and get["websocket"]
     assert (post["methods"], post["paths"], post["ports"]) == (["POST"], ["/refs"], [443])
     assert (inner["addresses"], tunnel["mode"]) == (["127.0.0.9/32"], "tunnel")
     assert ORIGIN_V4 not in path.read_text() and "11 passed, 11 with no rule" in path.read_text()
@@ -66,8 +67,8 @@ def test_watch_then_lock(proxy, origin, resolver):
 def test_suggestion_decides_as_the_log_did(proxy, tmp_path, seed):
     """Whatever the paths hold, it stays text in the YAML, and means only itself."""
     dice = random.Random(seed)
-    words = [*"abcdefghijkl"[:3 + 3 * seed], "v1.2", "*", "**", "a%20b", '"]}', "'", "&x", "@s", "%0A",
-             "0123456789abcdef0123", "x" * 120]
+    words = [*"abcdefghijkl"[:3 + 3 * seed], "v1.2", "*", "**", "a%20b", '"]}', "'", "&x", "@s",
+             "%0A", "0123456789abcdef0123", "x" * 120]
     urls = {f"https://{dice.choice([HOST, OTHER + ':8443'])}/"
             + "/".join(dice.choices(words, k=dice.randint(1, 2 + 2 * seed)))
             for _ in range(20 * 3 ** seed)}

@@ -60,8 +60,11 @@ class Browser:
 
     def text(self, selector: str) -> str:
         """Waits until that element shows any."""
-        return str(until(lambda: self.evaluate(
-            f"document.querySelector({json.dumps(selector)})?.innerText"), f"text in {selector}"))
+        def shown() -> str:
+            return str(self.evaluate(
+                f"document.querySelector({json.dumps(selector)})?.innerText ?? ''"))
+
+        return until(shown, f"text in {selector}")
 
     def click(self, selector: str) -> None:
         self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
