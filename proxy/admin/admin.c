@@ -183,6 +183,7 @@ bool admin_open(struct admin *admin, int state_fd, struct error *error)
     };
     list_init(&admin->service.served);
     list_init(&admin->peers);
+    list_init(&admin->reloads);
     admin->state_fd = state_fd;
     admin->started = clock_wall();
     admin->feed = feed_start(audit_directory(admin->log), admin->registry->loop, error);
@@ -201,7 +202,7 @@ static void close_connections(struct admin *admin)
         listener_close(admin->listeners[i]);
     free(admin->listeners);
     unlinkat(admin->state_fd, ADMIN_SOCKET, 0);
-    while (!list_is_empty(&admin->peers)) {
+    while (!list_is_empty(&admin->peers) || !list_is_empty(&admin->reloads)) {
         list_each (link, &admin->peers) {
             struct api_peer *peer = CONTAINER_OF(link, struct api_peer, link);
             if (!peer->is_committing)

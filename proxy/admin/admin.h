@@ -36,7 +36,7 @@ struct admin {
     struct registry *registry;
     const struct config *boot;     /* what the process started with */
     const struct endpoints *doors; /* as bound, by enum door */
-    /* Loads the configuration anew. */
+    /* Loads the configuration anew, on another thread. The registry keeps its own meanwhile. */
     struct config *(*load)(struct admin *admin, struct error *error);
     const struct tally *tallies;
     size_t worker_count;
@@ -49,6 +49,7 @@ struct admin {
     struct listener **listeners;
     size_t listener_count;
     struct list peers;
+    struct list reloads; /* the first is under way */
     size_t peer_counts[STANDING_COUNT];
     struct feed *feed;
     size_t subscriber_count;

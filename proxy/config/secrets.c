@@ -25,6 +25,15 @@ void secrets_release(struct secrets secrets)
             secret_cell_destroy(secrets.items[i].cell);
 }
 
+void secrets_remember(struct secrets secrets, struct secrets old)
+{
+    for (size_t i = 0; i < secrets.count; i++) {
+        const struct secret *before = secrets_find(old, secrets.items[i].name);
+        if (before != NULL)
+            secret_cell_remember(secrets.items[i].cell, before->cell);
+    }
+}
+
 bool secret_is_for(const struct secret *secret, const struct host *host)
 {
     for (size_t i = 0; i < secret->host_count; i++)

@@ -30,6 +30,8 @@ struct secrets {
 
 /* NULL if there is none. */
 const struct secret *secrets_find(struct secrets secrets, const char *name);
+/* For secrets just loaded: has each go on masking the values of its namesake in `old`. */
+void secrets_remember(struct secrets secrets, struct secrets old);
 void secrets_release(struct secrets secrets);
 bool secret_is_for(const struct secret *secret, const struct host *host);
 

@@ -155,6 +155,16 @@ void secret_cell_put(struct secret_cell *cell, struct secret_value *value, usec 
     secret_value_release(dropped);
 }
 
+void secret_cell_remember(struct secret_cell *cell, struct secret_cell *old)
+{
+    pthread_mutex_lock(&old->lock);
+    if (cell->current == NULL)
+        cell->current = secret_value_hold(old->current); /* expired, as the cell is */
+    bool has_changed = old->current != NULL && !span_equal(old->current->text, cell->current->text);
+    cell->previous = secret_value_hold(has_changed ? old->current : old->previous);
+    pthread_mutex_unlock(&old->lock);
+}
+
 struct secret_value *secret_cell_get(struct secret_cell *cell)
 {
     pthread_mutex_lock(&cell->lock);

@@ -40,6 +40,8 @@ void secret_cell_init(struct secret_cell *cell);
 void secret_cell_destroy(struct secret_cell *cell);
 /* Takes `value`, which is good for `ttl`; that may be UNLIMITED. */
 void secret_cell_put(struct secret_cell *cell, struct secret_value *value, usec ttl);
+/* For a cell that nobody else has yet: takes on the values of `old`, to be masked and not sent. */
+void secret_cell_remember(struct secret_cell *cell, struct secret_cell *old);
 /* Returns it held, or NULL if there is none or it has expired. */
 struct secret_value *secret_cell_get(struct secret_cell *cell);
 

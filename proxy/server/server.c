@@ -185,8 +185,10 @@ static struct config *load_again(struct admin *admin, struct error *error)
 {
     struct server *s = CONTAINER_OF(admin, struct server, admin);
     struct config *config = helper_load_config(s->helper, error);
-    if (config != NULL)
-        vault_renew_all(&s->vault, config);
+    if (config == NULL)
+        return NULL;
+    secrets_remember(config->secrets, s->registry.config->secrets);
+    vault_renew_all(&s->vault, config);
     return config;
 }
 

@@ -188,6 +188,16 @@ def test_requests_wait_for_one_run_of_a_slow_command(proxy, origin):
     assert (proxy.folder / "runs").read_text() == "\n"
 
 
+def test_value_from_before_a_reload_is_masked_and_no_longer_sent(proxy, origin):
+    start(proxy, secrets={"key": {"command": "echo $REAL_KEY"}})
+    assert proxy.client("https").get().status == 200
+    proxy.configure({"allow": [rule()]}, secrets={"key": {"command": "echo the-next-value"}})
+    proxy.call("POST", "/v1/reload")
+    origin.serve("/old", KEY.encode())
+    assert proxy.client("https").get("/old").body == STARS
+    assert origin.request("/old").get("Authorization") == "Bearer the-next-value"
+
+
 def test_sessions_own_secret_is_lost_in_a_restart_and_no_other_stands_in(proxy, origin):
     start(proxy, secrets={"key": {"command": "echo the-shared-one"}})
     made = proxy.call("POST", "/v1/sessions", status=201, body={

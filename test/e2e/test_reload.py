@@ -1,11 +1,13 @@
 """A reload keeps what is still allowed, cuts the rest, and forgets nothing."""
 
+import os
 import signal
 
 import pytest
 
 from kit import HOST, OTHER, live
 from kit.live import Flow
+from kit.traffic import in_parallel
 from kit.waiting import until
 
 pytestmark = pytest.mark.threads
@@ -100,6 +102,27 @@ def test_revoked_session_keeps_a_source_that_it_takes_over(proxy):
     proxy.call("DELETE", "/v1/sessions/first")
     reload(proxy, sessions=sessions("127.0.0.3", "127.0.0.2"))
     proxy.refused(proxy.client(source="127.0.0.3").get(), 403, "session_revoked")
+
+
+def test_stop_does_not_wait_for_a_reload_whose_file_hangs(proxy):
+    proxy.start()
+    flow = Flow(proxy)
+    os.mkfifo(proxy.folder / "token")
+    proxy.configure(sessions={"agent": {"policy": "main", "token_file": "token"}})
+    proxy.signal(signal.SIGHUP)
+    with open(proxy.folder / "token", "w") as token:
+        proxy.call("POST", "/v1/sessions/agent/suspend")
+        assert not flow.passes() and not proxy.log.records("reload")
+        token.write("a-token-that-took-its-time")
+    assert proxy.log.one("reload")["applied"]
+    response = proxy.client(login="agent:a-token-that-took-its-time").get()
+    proxy.refused(response, 403, "session_suspended")
+
+
+def test_reloads_at_once_take_turns(proxy):
+    proxy.start()
+    in_parallel(6, lambda _: proxy.call("POST", "/v1/reload"))
+    proxy.log.wait("reload", 6, applied=True)
 
 
 def test_session_whose_policy_is_gone_is_allowed_nothing(proxy):
