@@ -29,7 +29,8 @@ def test_host_stops_the_session_even_if_a_rule_allows_it(proxy, origin, resolver
     assert (alert["action"], alert["host"], alert["detail"]) == (action, BAIT, "main/tripwires/1")
     assert b"tripwire" not in response.body
     journal = proxy.state / "sessions.state"
-    until(lambda: f'"{state}":true'.encode() in journal.read_bytes(), state)
+    until(lambda: f'"{state}":true'.encode() in journal.read_bytes(),
+          state)
     proxy.crash()
     proxy.serve()
     proxy.refused(proxy.client().get(), 403, f"session_{state}")
