@@ -41,7 +41,8 @@ static struct verdict judge(const struct policy *policy, const struct question *
     if (url->scheme != SCHEME_HTTP) {
         struct url target = {.host = url->host, .port = url->port};
         struct verdict tunnel = policy_judge_connect(policy, &target);
-        bool is_unread = (tunnel.allowed || tunnel.asks) && tunnel.rule != NULL && tunnel.rule->mode != MODE_INSPECT;
+        bool is_unread = (tunnel.allowed || tunnel.asks) && tunnel.rule != NULL &&
+                         tunnel.rule->mode != MODE_INSPECT;
         if (is_unread || is_connect(question))
             return tunnel;
     }
