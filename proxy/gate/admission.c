@@ -172,7 +172,8 @@ static struct span method_in_question(const struct exchange *x)
 
 static bool puts_question(struct exchange *x)
 {
-    struct asking asking = {method_in_question(x), &x->url, .request_id = trail_id(x->trail)};
+    struct url url = mask_url(x, x->url);
+    struct asking asking = {method_in_question(x), &url, .request_id = trail_id(x->trail)};
     x->question = questions_ask(&x->session->questions, &asking);
     if (x->question == NULL)
         return exchange_refuse(x, REASON_APPROVAL_PENDING, "too many others await an answer");

@@ -151,10 +151,10 @@ static void mask_and_record(struct flow *flow, struct ws_piece piece)
     struct span rest = buf_peek(&masked);
     for (; rest.len > WS_PIECE_MAX; rest = span_skip(rest, WS_PIECE_MAX))
         frame_anew(flow, piece.opcode, false, span_take(rest, WS_PIECE_MAX));
-    if (flow->masker.leniency == 0)
-        frame_anew(flow, piece.opcode, piece.is_final, rest);
-    else
+    if (flow->masker.is_for_log)
         record_piece(flow, &piece, rest);
+    else
+        frame_anew(flow, piece.opcode, piece.is_final, rest);
     buf_free(&masked);
 }
 
@@ -250,8 +250,8 @@ static void begin_flow(struct flow *flow, struct exchange *x, struct channel *fr
     };
     *flow =
         (struct flow){.x = x, .from = from, .to = to, .reframer.is_from_client = from == x->client};
-    flow->masker.mask = &x->mask;
-    flow->masker.leniency = x->masks_response && !is_upward(flow) ? 0 : SIZE_MAX;
+    flow->masker = x->masks_response && !is_upward(flow) ? (struct masker){.mask = &x->mask}
+                                                         : masker_for_log(&x->mask);
     channel_attach(from, &events, flow);
 }
 

@@ -4,10 +4,6 @@
 
 #include "proxy/gate/exchange.h"
 
-/* Chunks of an upload may be a conversation, so the log does not wait for the next over so little.
- */
-#define UPLOAD_LENIENCY 5
-
 static void mask_all(struct mask *mask, struct secrets secrets)
 {
     for (size_t i = 0; i < secrets.count; i++)
@@ -20,9 +16,17 @@ void gather_secrets(struct exchange *x)
     mask_all(&x->mask, (charter != NULL ? charter->config : x->gate->config)->secrets);
     if (charter != NULL)
         mask_all(&x->mask, charter->secrets);
-    x->upload.masker.mask = &x->mask;
-    x->upload.masker.leniency =
-        x->request->body_length == HTTP_LENGTH_UNKNOWN ? UPLOAD_LENIENCY : 0;
+    x->upload.masker = masker_for_log(&x->mask);
+}
+
+struct url mask_url(const struct exchange *x, struct url url)
+{
+    struct arena *arena = x->request->arena;
+    struct span name = mask_text(&x->mask, span_of(url.host.name), arena);
+    memmove(url.host.name, name.ptr, name.len);
+    url.path = mask_text(&x->mask, url.path, arena);
+    url.query = mask_text(&x->mask, url.query, arena);
+    return url;
 }
 
 /* A TRACE is answered with the request itself. */

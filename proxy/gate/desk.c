@@ -148,7 +148,7 @@ static int answer_in_json(struct buf *out, struct exchange *x, struct span reque
     if (asks_for(x, "GET", "/"))
         return show_session(out, x);
     if (asks_for(x, "POST", "/requests"))
-        return take_wish(out, x, request_body);
+        return take_wish(out, x, mask_text(&x->mask, request_body, x->request->arena));
     return complain(out, 404, "here are GET /, /ca.pem and /bundle.pem, and POST /requests");
 }
 

@@ -168,6 +168,7 @@ void rewrite_request(struct exchange *x);
 /* credential.c */
 /* Sets `mask`. */
 void gather_secrets(struct exchange *x);
+struct url mask_url(const struct exchange *x, struct url url);
 /* Sets `secret`, and drops foreign credentials from `edit`. Returns the query without them. */
 struct span prepare_credential(struct exchange *x);
 /* False, and the exchange is refused, if it needs one that is neither here nor on its way. */
@@ -189,7 +190,7 @@ int64_t record_denied(struct exchange *x);
 /* Counts it for the session and its tripwires, and keeps it for postern.internal to show. */
 void note_refusal(struct exchange *x);
 /* False, with nothing taken, if the audit budget has no room for the bytes. */
-MUST_USE bool record_upload(struct exchange *x, struct span bytes, bool is_last);
+MUST_USE bool record_upload(struct exchange *x, struct span bytes);
 int64_t record_trailers(struct exchange *x);
 void record_end(struct exchange *x);
 

@@ -81,7 +81,8 @@ static void scan_field(struct findings *findings, const struct scan_rules *rules
 {
     char place[sizeof "trailer " + LONGEST_NAME_SHOWN];
     bool shows_name = field->name.len <= LONGEST_NAME_SHOWN && !has_finding(rules, field->name);
-    snprintf(place, sizeof place, "%s %.*s", kind, SPAN_ARG(field->name));
+    struct span name = mask_text(&findings->x->mask, field->name, findings->x->request->arena);
+    snprintf(place, sizeof place, "%s %.*s", kind, SPAN_ARG(name));
     struct buf text = {0};
     append_field(&text, findings->x, field);
     scan_at(findings, rules, shows_name ? place : kind, buf_peek(&text));

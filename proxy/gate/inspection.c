@@ -162,6 +162,7 @@ bool inspection_begin(struct exchange *x)
         .scan = scan_rules_of(x),
         .terms = {.json = rule != NULL ? rule->json : NULL,
                   .mcp = rule != NULL ? rule->mcp : NULL,
+                  .mask = &x->mask,
                   .limit = x->gate->config->limits.inspect,
                   .found = findings_add,
                   .owner = &in->findings},

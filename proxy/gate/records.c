@@ -37,16 +37,6 @@ static struct request_record describe_request(const struct exchange *x)
     };
 }
 
-static struct url mask_url(const struct exchange *x, struct url url)
-{
-    struct arena *arena = x->request->arena;
-    struct span name = mask_text(&x->mask, span_of(url.host.name), arena);
-    memmove(url.host.name, name.ptr, name.len);
-    url.path = mask_text(&x->mask, url.path, arena);
-    url.query = mask_text(&x->mask, url.query, arena);
-    return url;
-}
-
 /* A sandbox that has come by a secret must not bring it into the log. */
 static void write_request(struct exchange *x, struct request_record record)
 {
@@ -60,7 +50,7 @@ static void write_request(struct exchange *x, struct request_record record)
     struct http_fields stripped = mask_fields(&x->mask, x->edit.stripped, arena);
     struct http_fields added = mask_fields(&x->mask, x->edit.added, arena);
     struct buf body = {0};
-    masker_feed(&x->upload.masker, record.body, record.body_is_whole || record.denied, &body);
+    masker_feed(&x->upload.masker, record.body, record.body_is_whole, &body);
     record.url = record.url != NULL ? &url : NULL;
     record.method = mask_text(&x->mask, record.method, arena);
     record.target = mask_text(&x->mask, record.target, arena);
@@ -88,12 +78,12 @@ void record_allowed(struct exchange *x)
     write_request(x, record);
 }
 
-bool record_upload(struct exchange *x, struct span bytes, bool is_last)
+bool record_upload(struct exchange *x, struct span bytes)
 {
     if (x->mask.count == 0)
         return trail_add_request_body(x->trail, bytes);
     struct buf masked = {0};
-    masker_feed(&x->upload.masker, bytes, is_last, &masked);
+    masker_feed(&x->upload.masker, bytes, false, &masked);
     bool is_taken = trail_add_request_body(x->trail, buf_peek(&masked));
     buf_free(&masked);
     return is_taken;

@@ -12,10 +12,11 @@ void append_subject(struct buf *out, const struct exchange *x)
         buf_append(out, SPAN("this request"));
         return;
     }
-    struct url shown = x->url;
+    struct url shown = mask_url(x, x->url);
     shown.path = span_take(shown.path, LONGEST_PATH_SHOWN);
     shown.query = (struct span){0};
-    buf_printf(out, "%.*s ", SPAN_ARG(x->request->method));
+    struct span method = mask_text(&x->mask, x->request->method, x->request->arena);
+    buf_printf(out, "%.*s ", SPAN_ARG(method));
     url_append(out, &shown);
 }
 

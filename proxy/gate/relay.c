@@ -106,7 +106,7 @@ static void on_request_body(void *owner, struct span bytes)
         x->upload.was_cut = true;
         return;
     }
-    if (x->is_open && !x->is_connect && !record_upload(x, bytes, false)) {
+    if (x->is_open && !x->is_connect && !record_upload(x, bytes)) {
         x->upload.was_cut = true;
         exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
         return;
@@ -119,10 +119,6 @@ static void on_request_body(void *owner, struct span bytes)
 static void on_request_end(void *owner, struct http_fields trailers)
 {
     struct exchange *x = owner;
-    if (x->is_open && !x->is_connect && !x->upload.was_cut && !record_upload(x, SPAN(""), true)) {
-        x->upload.was_cut = true;
-        exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
-    }
     x->upload.has_ended = !x->upload.was_cut;
     x->upload.trailers = trailers;
     note_activity(x);

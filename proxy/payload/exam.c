@@ -80,6 +80,7 @@ static void begin_decoding(struct exam *exam, const struct http_fields *fields)
     for (size_t i = 0; i < fields->count; i++)
         if (span_equal_nocase(fields->items[i].name, SPAN("Content-Encoding")))
             buf_printf(&codings, "%.*s,", SPAN_ARG(fields->items[i].value));
+    mask_in_place(exam->terms->mask, &codings); /* an error quotes one that is unknown */
     for (struct span rest = buf_peek(&codings); rest.len > 0;) {
         struct span name = span_trim(span_cut(&rest, ','));
         exam->coding_count += name.len > 0 && !span_equal_nocase(name, SPAN("identity"));
@@ -134,6 +135,7 @@ struct exam *exam_new(const struct exam_terms *terms, const struct http_head *he
     struct exam *exam = mem_zalloc(1, sizeof *exam);
     exam->terms = terms;
     exam->mcp.rules = terms->mcp;
+    exam->mcp.mask = terms->mask;
     exam->result.mcp = &exam->mcp;
     if (head != NULL && exam_needs_whole(terms))
         check_head(exam, head);

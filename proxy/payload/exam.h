@@ -10,12 +10,13 @@
 #include "proxy/payload/mcp.h"
 #include "proxy/payload/scan.h"
 
-/* Any of the rules may be NULL. */
+/* Any of the rules, and the mask, may be NULL. */
 struct exam_terms {
     const struct scan_rules *scan;
     const struct json_rules *json;
     const struct mcp_rules *mcp;
-    int64_t limit; /* on what is decoded, and on what is judged whole */
+    const struct mask *mask; /* for what the result quotes */
+    int64_t limit;           /* on what is decoded, and on what is judged whole */
     finding_handler *found;
     void *owner;
 };

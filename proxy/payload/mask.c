@@ -4,6 +4,11 @@
 
 /* A gRPC message may end in any byte, and its sender may then wait for an answer. */
 #define GRPC_LENIENCY 3
+/* So that ordinary text which begins like a secret by chance is recorded as it is. */
+#define LOG_LENIENCY 5
+/* Whoever can make an origin say things can see what is held back, so that may depend on only this
+ * much of a secret. */
+#define TELLTALE_SIZE 4
 
 void mask_add(struct mask *mask, struct secret_value *value)
 {
@@ -79,27 +84,55 @@ struct http_fields mask_fields(const struct mask *mask, struct http_fields field
     return masked;
 }
 
+void mask_in_place(const struct mask *mask, struct buf *text)
+{
+    if (mask == NULL || !star(mask, buf_peek(text), NULL))
+        return;
+    struct buf masked = {0};
+    buf_append(&masked, buf_peek(text));
+    star(mask, buf_peek(text), (char *)buf_peek(&masked).ptr);
+    buf_free(text);
+    *text = masked;
+}
+
 /* Streams */
 
-/* The longest end of `text`, if above `known`, that is the start of `spelling` and not all of it.
- */
-static size_t overlap(struct span text, struct span spelling, size_t known)
+/* The end of `text` that is shorter than `spelling`, and has only its kinds of bytes. */
+static struct span last_word(struct span text, struct span spelling)
 {
-    for (size_t size = MIN(text.len, spelling.len - 1); size > known; size--) {
-        const char *start = text.ptr + text.len - size;
-        if (*start == spelling.ptr[0] && memcmp(start, spelling.ptr, size) == 0)
-            return size;
+    size_t size = 0;
+    for (size_t most = MIN(text.len, spelling.len - 1); size < most; size++) {
+        char byte = text.ptr[text.len - size - 1];
+        if (byte < ' ' || byte > '~' || ((byte == ' ' || byte == '"') && !span_has(spelling, byte)))
+            break;
     }
+    return span_skip(text, text.len - size);
+}
+
+/* The longest end of `text`, if above `known`, that starts as `spelling` does for up to `depth`
+ * bytes and is not all of it. */
+static size_t overlap(struct span text, struct span spelling, size_t depth, size_t known)
+{
+    for (text = last_word(text, spelling); text.len > known; text = span_skip(text, 1))
+        if (*text.ptr == *spelling.ptr && span_starts(spelling, span_take(text, depth)))
+            return text.len;
     return known;
 }
 
-static size_t doubtful_tail(const struct mask *mask, struct span text)
+static size_t doubtful_tail(const struct masker *m, struct span text)
 {
+    const struct mask *mask = m->mask;
+    size_t depth = m->is_for_log ? SIZE_MAX : TELLTALE_SIZE;
     size_t size = 0;
     for (size_t i = 0; i < mask->count; i++)
         for (size_t k = 0; k < mask->values[i]->spelling_count; k++)
-            size = overlap(text, mask->values[i]->spellings[k], size);
+            size = overlap(text, mask->values[i]->spellings[k], depth, size);
     return size;
+}
+
+struct masker masker_for_log(const struct mask *mask)
+{
+    return (struct masker){.mask = mask, .is_for_log = true, .leniency = LOG_LENIENCY};
 }
 
 void masker_feed(struct masker *m, struct span bytes, bool is_last, struct buf *out)
@@ -108,8 +141,11 @@ void masker_feed(struct masker *m, struct span bytes, bool is_last, struct buf *
     buf_append(&m->masked_tail, bytes);
     struct span text = buf_peek(&m->tail), masked = buf_peek(&m->masked_tail);
     star(m->mask, text, (char *)masked.ptr);
-    size_t doubtful = is_last ? 0 : doubtful_tail(m->mask, text);
-    size_t end = MAX(text.len - (doubtful > m->leniency ? doubtful : 0), m->passed);
+    size_t doubtful = is_last ? 0 : doubtful_tail(m, text);
+    size_t hidden = doubtful > m->leniency ? doubtful : 0;
+    if (m->is_for_log && hidden > 0)
+        memset((char *)masked.ptr + text.len - hidden, '*', hidden);
+    size_t end = MAX(text.len - (m->is_for_log ? 0 : hidden), m->passed);
     buf_append(out, span_skip(span_take(masked, end), m->passed));
     m->passed = end - (text.len - doubtful);
     buf_consume(&m->tail, text.len - doubtful);

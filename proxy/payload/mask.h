@@ -23,17 +23,24 @@ struct span mask_text(const struct mask *mask, struct span text, struct arena *a
 struct http_fields mask_fields(const struct mask *mask, struct http_fields fields,
                                struct arena *arena);
 
-/* Masks a stream, however it is split. Set the first two, and zero the rest. */
+/* Does nothing with a NULL `mask`. */
+void mask_in_place(const struct mask *mask, struct buf *text);
+
+/* Masks a stream, however it is split. Set the first, and zero the rest. */
 struct masker {
     const struct mask *mask;
-    /* A tail that could begin a secret is held back, unless it is no longer than this. Then a
-     * secret that is split just so shows that much, and a peer that waits for an answer is not kept
-     * waiting. */
+    /* A tail that could begin a secret is held back; in the log's copy it is starred at once. What
+     * the log lacks may not leave, and a sandbox could tell a right guess by the wait. */
+    bool is_for_log;
+    /* A tail no longer than this passes as it is, so a secret that is split just there shows that
+     * much. */
     size_t leniency;
     struct buf tail, masked_tail;
     size_t passed; /* of the tail */
 };
 
+/* One for the log's copy of a stream. It gives out every byte as it is fed. */
+struct masker masker_for_log(const struct mask *mask);
 /* Appends to `out` all that may pass. With `is_last`, nothing is held back, and the stream starts
  * anew. */
 void masker_feed(struct masker *masker, struct span bytes, bool is_last, struct buf *out);

@@ -41,6 +41,15 @@ static void see_name(struct mcp_message *m, const struct tokenizer *reader, enum
     }
 }
 
+static void note_name(struct mcp_trial *trial, struct span name)
+{
+    struct buf shown = {0};
+    buf_append(&shown, name);
+    mask_in_place(trial->mask, &shown);
+    jw_text(&trial->called, NULL, buf_peek(&shown));
+    buf_free(&shown);
+}
+
 static const char *judge_call(struct mcp_trial *trial)
 {
     const struct mcp_message *m = &trial->message;
@@ -48,7 +57,7 @@ static const char *judge_call(struct mcp_trial *trial)
     if (++trial->call_count > MCP_CALLS_MAX)
         return "the batch has too many calls";
     if (name.len > 0)
-        jw_text(&trial->called, NULL, name);
+        note_name(trial, name);
     if (name.len == 0 || m->has_odd_name)
         return "the call does not name one tool";
     return names_surely_have(trial->rules->tools, name) ? NULL : "the rule does not list the tool";
@@ -77,5 +86,5 @@ bool mcp_trial_see(struct mcp_trial *trial, const struct tokenizer *reader, enum
 void mcp_trial_free(struct mcp_trial *trial)
 {
     buf_free(&trial->called);
-    *trial = (struct mcp_trial){.rules = trial->rules};
+    *trial = (struct mcp_trial){.rules = trial->rules, .mask = trial->mask};
 }

@@ -2,6 +2,7 @@
 #ifndef POSTERN_PAYLOAD_MCP_H
 #define POSTERN_PAYLOAD_MCP_H
 
+#include "proxy/payload/mask.h"
 #include "proxy/payload/names.h"
 
 #define MCP_TOOL_NAME_MAX 128
@@ -11,9 +12,10 @@ struct mcp_rules {
     struct name_list tools;
 };
 
-/* Set `rules`, and zero the rest. */
+/* Set `rules`, and `mask` if there is one, and zero the rest. */
 struct mcp_trial {
     const struct mcp_rules *rules;
+    const struct mask *mask;
     struct buf called; /* the tools' names so far, as the items of a JSON array */
     bool asks_for_list;
     const char *problem; /* a constant phrase, once a message is refused */

@@ -8,6 +8,7 @@ import urllib.parse
 import pytest
 
 from kit import HOST, KIB, MIB, OTHER, http2, websocket
+from kit.admin import metrics
 from kit.message import CHUNKED, chunk, head, last_chunk, length
 from kit.origin import reply
 from kit.traffic import in_parallel
@@ -54,6 +55,7 @@ def test_it_takes_the_place_of_whatever_the_sandbox_brought(proxy, origin, form,
     proxy.client("https").get(f"/p?{query}", own)
     assert (origin.requests[0].target, origin.requests[0].fields[1:]) == (target, fields)
     assert proxy.log.one("request", method="GET")["credential"] == "key"
+    assert KEY not in str(metrics(proxy))
 
 
 def test_where_it_never_goes(proxy, origin):
@@ -92,9 +94,10 @@ def test_echo_is_masked_in_every_part_and_spelling(proxy, origin):
     assert proxy.log.content(proxy.log.response("/e")["body"]) == response.body
 
 
-def test_plain_body_keeps_its_length_and_only_a_doubtful_tail_waits(proxy, origin):
+@pytest.mark.parametrize("guess", [b"real+k", b"realty"], ids=["right", "wrong"])
+def test_only_a_doubtful_tail_waits_and_a_right_guess_no_longer_than_a_wrong(proxy, origin, guess):
     def talk(request):
-        request.wire.send(head("HTTP/1.1 200 OK", [length(9)]) + b"one real")
+        request.wire.send(head("HTTP/1.1 200 OK", [length(11)]) + b"one " + guess)
         until(lambda: seen, "the client to see the start")
         request.wire.send(b"!")
 
@@ -103,9 +106,9 @@ def test_plain_body_keeps_its_length_and_only_a_doubtful_tail_waits(proxy, origi
     start(proxy)
     client = proxy.client("https")
     client.begin("GET", "/s")
-    assert client.response_head().get("Content-Length") == "9"
+    assert client.response_head().get("Content-Length") == "11"
     seen.append(client.read_some())
-    assert (seen, client.read(5)) == ([b"one "], b"real!")
+    assert (seen, client.read(7)) == ([b"one "], guess + b"!")
 
 
 def test_body_that_expands_is_decoded_in_little_memory(proxy, origin):
@@ -158,6 +161,35 @@ def test_sandbox_that_knows_it_does_not_bring_it_into_the_log(proxy, origin):
     assert client.response().status == 200 and origin.requests[0].body == body
     assert proxy.log.content(proxy.log.one("response")["request_body"]).endswith(b"." + STARS)
     proxy.refused(proxy.client(host="no.test").post("/", KEY.encode()), 403, "host_not_allowed")
+
+
+def test_nor_into_a_refusal_an_alert_or_a_question(proxy):
+    word = proxy.env["WORD"] = "word-4f9a7c21"
+    proxy.start({"allow": [{"host": HOST, "mcp": {"tools": "search"}}], "ask": OTHER,
+                 "payload": {"canaries": "CANARY-7f3a91c2"}},
+                secrets={"key": {"env": "WORD"}}, timeouts={"approval": "10ms"})
+    desk = proxy.client(host="postern.internal")
+    call = json.dumps({"method": "tools/call", "params": {"name": word}}).encode()
+    wish = json.dumps({"url": f"https://{OTHER}/{word}", "reason": word}).encode()
+    answers = [proxy.client().post(f"/{word}", call),
+               proxy.client().post("/", b"{}", [("Content-Encoding", word)]),
+               proxy.client().get("/", [(word, "CANARY-7f3a91c2")]),
+               proxy.client(host=OTHER).get(f"/?q={word}"),
+               desk.post("/requests", wish), desk.get()]
+    assert [answer.status for answer in answers] == [403, 403, 403, 403, 202, 200]
+    questions = proxy.call("GET", "/v1/approvals")["approvals"]
+    proxy.stop()
+    told = [*(answer.body for answer in answers), *questions, *proxy.log.records()]
+    assert len(questions) == 2 and not [each for each in told if word in str(each)]
+
+
+def test_upload_that_ends_like_it_is_not_held_up(proxy, origin):
+    """Or the sandbox could guess it a character at a time, by what its upload budget has spent."""
+    start(proxy, OTHER)
+    client, body = proxy.client(host=OTHER), b"guess " + KEY[:9].encode()
+    client.begin("POST", "/up", [length(len(body) + 1)])
+    client.send(body)
+    until(lambda: origin.request("/up").body == body, "all of the guess to pass")
 
 
 @pytest.mark.threads

@@ -18,7 +18,7 @@ static struct exam_terms terms_of(const char *rule_keys)
     const struct rule *rule = policy->allow.items;
     while (rule->json == NULL && rule + 1 < policy->allow.items + policy->allow.count)
         rule++;
-    return (struct exam_terms){policy->scan, rule->json, rule->mcp, MIB, ignore, NULL};
+    return (struct exam_terms){policy->scan, rule->json, rule->mcp, NULL, MIB, ignore, NULL};
 }
 
 /* "REASON: DETAIL", or "passes". The body arrives in random pieces, and is read in small steps. */

@@ -87,3 +87,41 @@ TEST_EACH(only_a_tail_that_could_begin_it_is_held_unless_that_is_forgiven, 2)
     buf_free(&out);
     mask_free(&mask);
 }
+
+/* What a sandbox sees of a guess that it had an origin repeat: how much of it passes at once. */
+static size_t size_passed(struct masker masker, const char *guess)
+{
+    struct buf out = {0};
+    masker_feed(&masker, span_of(guess), false, &out);
+    size_t size = buf_len(&out);
+    masker_free(&masker);
+    buf_free(&out);
+    return size;
+}
+
+TEST(what_is_held_tells_no_more_than_the_start_of_a_secret)
+{
+    struct mask mask = mask_of("secret-value");
+    struct masker masker = {.mask = &mask};
+    ck_assert_uint_eq(size_passed(masker, "a secret-v"), 2);
+    ck_assert_uint_eq(size_passed(masker, "a secrXXXX"), 2);
+    ck_assert_uint_eq(size_passed(masker, "a secret-v\n"), 11);
+    ck_assert_uint_eq(size_passed(masker, "a secret\"}"), 10);
+    ck_assert_uint_eq(size_passed(masker, "a secret-valuX"), 14);
+    mask_free(&mask);
+}
+
+TEST(the_logs_copy_is_never_behind)
+{
+    struct mask mask = mask_of("secret-value");
+    struct masker masker = masker_for_log(&mask);
+    struct buf out = {0};
+    masker_feed(&masker, SPAN("a secrXXXX"), false, &out);
+    masker_feed(&masker, SPAN(" secret-v"), false, &out);
+    assert_span_eq(buf_peek(&out), "a secrXXXX ********");
+    masker_feed(&masker, SPAN("alue!"), false, &out);
+    assert_span_eq(buf_peek(&out), "a secrXXXX ************!");
+    masker_free(&masker);
+    buf_free(&out);
+    mask_free(&mask);
+}
