@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/file.h"
@@ -86,18 +87,27 @@ static bool is_inside(const char *path, const char *directory)
     return inside;
 }
 
-/* What is made from a log is as secret as the log. */
 static bool redirect_output(const char *path, struct names logs, struct error *error)
 {
     for (size_t i = 0; i < logs.count; i++)
         if (is_inside(path, logs.items[i]))
             return fail(error, "%s is inside the log, which only postern's proxy may write", path);
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     bool redirected =
         (fd >= 0 && dup2(fd, STDOUT_FILENO) >= 0) || fail(error, "cannot write %s: %m", path);
     if (fd > STDOUT_FILENO)
         close(fd);
     return redirected;
+}
+
+/* What is made from a log is as secret as the log. */
+static bool replace_output(struct inquiry *inquiry)
+{
+    struct stat status;
+    if (!inquiry->must_replace || fstat(STDOUT_FILENO, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    inquiry->must_replace = fchmod(STDOUT_FILENO, 0600) != 0 || ftruncate(STDOUT_FILENO, 0) != 0;
+    return !inquiry->must_replace;
 }
 
 static bool wants_colour(void)
@@ -123,6 +133,7 @@ static enum status prepare(struct inquiry *inquiry, struct arena *arena)
     if (!inquiry_find_logs(inquiry, arena, &inquiry->query.logs, &error) ||
         (out != NULL && !redirect_output(out, inquiry->query.logs, &error)))
         return cli_fail(STATUS_FAILED, &error);
+    inquiry->must_replace = out != NULL;
     inquiry->text = (struct text){&inquiry->out, wants_colour()};
     return STATUS_DONE;
 }
@@ -136,6 +147,10 @@ enum status cli_inquire(const struct call *call, enum status (*run)(struct inqui
     enum status status = prepare(&inquiry, config->arena);
     if (status == STATUS_DONE)
         status = run(&inquiry);
+    if (status == STATUS_DONE && !replace_output(&inquiry)) {
+        say("cannot make %s empty and private: %m", cli_value(call, &out_flag));
+        status = STATUS_FAILED;
+    }
     buf_free(&inquiry.out);
     config_free(config);
     return status;
@@ -155,7 +170,7 @@ bool inquiry_print(struct inquiry *inquiry)
         is_terminal = isatty(STDOUT_FILENO);
     if (is_terminal)
         progress_hide();
-    bool printed = cli_print(buf_peek(&inquiry->out));
+    bool printed = replace_output(inquiry) && cli_print(buf_peek(&inquiry->out));
     buf_clear(&inquiry->out);
     return printed;
 }

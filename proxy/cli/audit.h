@@ -16,12 +16,13 @@ extern const struct flag log_flag, key_flag, out_flag, max_body_flag;
 /* audit_filter.c */
 
 extern const struct flag of_session_flag, of_label_flag, since_flag, until_flag, host_flag,
-    method_flag, status_flag, decision_flag, of_reason_flag, grep_flag, sha256_flag, event_flag;
+    method_flag, status_flag, decision_flag, outcome_flag, of_reason_flag, grep_flag, sha256_flag,
+    event_flag;
 
 #define SOURCE_FLAGS &config_flag, &state_dir_flag, &log_flag
 #define FILTER_FLAGS                                                                      \
     &of_session_flag, &of_label_flag, &since_flag, &until_flag, &host_flag, &method_flag, \
-        &status_flag, &decision_flag, &of_reason_flag, &grep_flag, &sha256_flag
+        &status_flag, &decision_flag, &outcome_flag, &of_reason_flag, &grep_flag, &sha256_flag
 
 /* On failure it says why, and the status is STATUS_USAGE. */
 bool cli_read_filter(const struct call *call, struct arena *arena, struct filter *filter);
@@ -34,11 +35,13 @@ struct inquiry {
     const struct config *config;
     struct query query; /* the logs and the filter that the flags name */
     int64_t max_body;
+    bool must_replace; /* --out still holds what it held before */
     struct buf out;
     struct text text; /* writes to `out`, in colour if stdout is a terminal */
 };
 
-/* Runs `run`, or says why there is nothing to run it on. With --out, that file is stdout. */
+/* Runs `run`, or says why there is nothing to run it on. With --out, that file is stdout, and
+ * keeps what it holds until there is something to put in its place. */
 enum status cli_inquire(const struct call *call, enum status (*run)(struct inquiry *inquiry));
 /* The directories of the logs that the flags lead to now: a server's, then each run's. */
 MUST_USE bool inquiry_find_logs(const struct inquiry *inquiry, struct arena *arena,

@@ -16,6 +16,8 @@ const struct flag host_flag = CHOICE_FLAG("host", "HOST", "Only this host, or th
 const struct flag method_flag = CHOICE_FLAG("method", "METHOD", "Only this method");
 const struct flag status_flag = CHOICE_FLAG("status", "CODE", "Only this status, as in 403 or 5xx");
 const struct flag decision_flag = CHOICE_FLAG("decision", "WORD", "Only allow, deny or ask");
+const struct flag outcome_flag =
+    CHOICE_FLAG("outcome", "WORD", "Only complete, refused, aborted, failed or cut");
 const struct flag of_reason_flag = CHOICE_FLAG("reason", "REASON", "Only this reason");
 const struct flag event_flag =
     CHOICE_FLAG("event", "EVENT", "Only these: exchange, an event such as alert, or all");
@@ -52,12 +54,26 @@ static const char *check_status(const char *value, struct arena *arena, struct e
     return fits ? value : refuse(error, "is not a status; write one such as 403 or 5xx");
 }
 
+static bool is_one_of(const char *value, struct span words)
+{
+    while (words.len > 0)
+        if (span_equal_nocase(span_cut(&words, ' '), span_of(value)))
+            return true;
+    return false;
+}
+
 static const char *check_decision(const char *value, struct arena *arena, struct error *error)
 {
     (void)arena;
-    bool fits = strcasecmp(value, "allow") == 0 || strcasecmp(value, "deny") == 0 ||
-                strcasecmp(value, "ask") == 0;
+    bool fits = is_one_of(value, SPAN("allow deny ask"));
     return fits ? value : refuse(error, "should be allow, deny or ask");
+}
+
+static const char *check_outcome(const char *value, struct arena *arena, struct error *error)
+{
+    (void)arena;
+    bool fits = is_one_of(value, SPAN("complete refused aborted failed cut"));
+    return fits ? value : refuse(error, "should be complete, refused, aborted, failed or cut");
 }
 
 /* A packet or a handshake has reasons of its own, so only a near miss is taken for a mistake. */
@@ -157,6 +173,7 @@ bool cli_read_filter(const struct call *call, struct arena *arena, struct filter
            read_choices(call, &method_flag, NULL, arena, &filter->methods) &&
            read_choices(call, &status_flag, check_status, arena, &filter->statuses) &&
            read_choices(call, &decision_flag, check_decision, arena, &filter->decisions) &&
+           read_choices(call, &outcome_flag, check_outcome, arena, &filter->outcomes) &&
            read_choices(call, &of_reason_flag, check_reason, arena, &filter->reasons) &&
            read_labels(call, &filter->labels) && read_moment(call, &since_flag, &filter->since) &&
            read_moment(call, &until_flag, &filter->until) && read_sought(call, filter);

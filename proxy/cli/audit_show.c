@@ -42,10 +42,12 @@ static enum status present(struct inquiry *inquiry, presenter *put)
     struct walk *walk = walk_new(query);
     const struct item *item = walk_next(walk);
     progress_end();
-    bool done = item != NULL
-                    ? put(inquiry, item, &error)
-                    : fail(&error, "no request in %s%s has the id \"%.*s\"", query->logs.items[0],
-                           query->logs.count > 1 ? " or the other logs" : "", SPAN_ARG(typed));
+    bool done =
+        item != NULL
+            ? put(inquiry, item, &error)
+            : fail(&error, "no request%s in %s%s has the id \"%.*s\"",
+                   query->filter.sessions.count > 0 ? " of that session" : "", query->logs.items[0],
+                   query->logs.count > 1 ? " or the other logs" : "", SPAN_ARG(typed));
     walk_free(walk);
     return done ? STATUS_DONE : cli_fail(STATUS_FAILED, &error);
 }
@@ -138,7 +140,7 @@ const struct command audit_show_command = {
     .details =
         "ID is a record's id, a reply's Postern-Id, or at least the first 6 digits of one.\n",
     .operands = OPERANDS("ID"),
-    .flags = FLAGS(SOURCE_FLAGS, &max_body_flag, &json_flag),
+    .flags = FLAGS(SOURCE_FLAGS, &of_session_flag, &max_body_flag, &json_flag),
     .run = run_show,
 };
 
@@ -148,6 +150,6 @@ const struct command audit_body_command = {
     .details = "ID is a record's id, or a reply's Postern-Id. Content encodings are undone, up to\n"
                "4 GiB. A pipe or file gets the exact bytes; a terminal gets controls escaped.\n",
     .operands = OPERANDS("ID", "request|response"),
-    .flags = FLAGS(SOURCE_FLAGS, &raw_flag),
+    .flags = FLAGS(SOURCE_FLAGS, &of_session_flag, &raw_flag),
     .run = run_body,
 };

@@ -192,22 +192,27 @@ bool content_make_text(struct content *content)
 
 struct search {
     struct span text;
-    struct buf window; /* the end of what came before, in which a match may have begun */
+    struct buf *window; /* the end of what came before, in which a match may have begun */
 };
 
 static bool look(void *context, struct span bytes)
 {
     struct search *search = context;
-    buf_append(&search->window, bytes);
-    struct span window = buf_peek(&search->window);
+    buf_append(search->window, bytes);
+    struct span window = buf_peek(search->window);
     if (span_contains(window, search->text))
         return false;
-    buf_consume(&search->window, window.len - MIN(window.len, search->text.len));
+    buf_consume(search->window, window.len - MIN(window.len, search->text.len));
     return true;
 }
 
 static void report_unsearched(const struct body_ref *body, enum content_end end, struct error *why)
 {
+    bool is_unkept = end == CONTENT_NOT_KEPT ||
+                     (end == CONTENT_PARTIAL && jr_get(body->described, "stored").len > 0);
+    if (is_unkept)
+        timeline_remark(body->item->timeline,
+                        "some bodies were not searched whole, since the log did not keep them");
     if (end != CONTENT_DAMAGED && end != CONTENT_UNDECODABLE)
         return;
     fail(why, "%s, so a body of %.*s was not searched whole", why->text,
@@ -215,19 +220,18 @@ static void report_unsearched(const struct body_ref *body, enum content_end end,
     timeline_flaw(body->item->timeline, body->place, why->text);
 }
 
-bool content_contains(const struct body_ref *body, struct span text)
+bool content_contains(const struct body_ref *body, struct span text, struct buf *window)
 {
-    struct search search = {.text = text};
+    struct search search = {text, window};
     struct error why;
     enum content_end end = content_stream(body, CONTENT_SEARCHED_MAX, look, &search, &why);
     report_unsearched(body, end, &why);
     /* Or a sandbox could hide plain text by calling it gzip. */
     if (end == CONTENT_UNDECODABLE) {
         struct body_ref raw = as_sent(body);
-        buf_clear(&search.window);
+        buf_clear(window);
         end = content_stream(&raw, UNLIMITED, look, &search, &why);
     }
-    buf_free(&search.window);
     return end == CONTENT_ENOUGH;
 }
 
@@ -235,6 +239,14 @@ static bool add_to_digest(void *context, struct span bytes)
 {
     digest_add(context, bytes);
     return true;
+}
+
+bool content_add_to(struct digest *digest, const struct body_ref *body)
+{
+    struct error why;
+    enum content_end end = content_stream(body, CONTENT_SEARCHED_MAX, add_to_digest, digest, &why);
+    report_unsearched(body, end, &why);
+    return end == CONTENT_WHOLE;
 }
 
 bool content_has_hash(const struct body_ref *body, struct span hex)
@@ -248,10 +260,8 @@ bool content_has_hash(const struct body_ref *body, struct span hex)
     if (!is_encoded || body->described.len == 0)
         return false;
     struct digest *digest = digest_new();
-    struct error why;
-    enum content_end end = content_stream(body, CONTENT_SEARCHED_MAX, add_to_digest, digest, &why);
-    report_unsearched(body, end, &why);
+    bool is_whole = content_add_to(digest, body);
     struct sha256 hash = digest_peek(digest);
     digest_free(digest);
-    return end == CONTENT_WHOLE && span_equal_nocase(sha256_span(&hash), hex);
+    return is_whole && span_equal_nocase(sha256_span(&hash), hex);
 }

@@ -48,8 +48,11 @@ bool content_make_text(struct content *content);
 
 #define CONTENT_SEARCHED_MAX GIB
 
-/* Whether the body holds `text`. What keeps a stored body from being searched whole is reported. */
-bool content_contains(const struct body_ref *body, struct span text);
+/* Whether the body holds `text`. What keeps it from being searched whole is reported. `window` has
+ * the end of what came before it, if anything did, and is left with this body's. */
+bool content_contains(const struct body_ref *body, struct span text, struct buf *window);
+/* Adds the decoded bytes, and says whether that was all of them. It reports likewise. */
+bool content_add_to(struct digest *digest, const struct body_ref *body);
 /* Whether that is its SHA-256, as it was sent or once it is decoded. */
 bool content_has_hash(const struct body_ref *body, struct span hex);
 

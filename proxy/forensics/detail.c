@@ -78,6 +78,9 @@ static void put_summary(const struct text *text, const struct item *item)
         {"", record_get(request, "reason")}, {"enforced: ", record_get(request, "enforced")},
         {"by the rule ", record_get(request, "rule")}, {"mode ", record_get(request, "mode")},
         {"", record_get(request, "detail")});
+    ROW(text, "approval", {"", record_get(request, "approval")});
+    ROW(text, "secret", {"", record_get(request, "credential")});
+    ROW(text, "tools", {"", item_get(item, "tools")});
     ROW(text, "status", {"", item_get(item, "status")});
     ROW(text, "outcome", {"", record_get(response, "outcome")},
         {"", record_get(response, "reason")}, {"", record_get(response, "detail")});

@@ -2,6 +2,7 @@
 
 #include "lib/encoding.h"
 #include "proxy/forensics/content.h"
+#include "proxy/http/websocket.h"
 #include "proxy/policy/policy.h"
 
 static bool lists(struct choices choices, struct span word)
@@ -118,6 +119,10 @@ bool filter_admits_end(const struct filter *filter, const struct item *item)
     if (!allows(filter->reasons, &item->record, "reason") &&
         !allows(filter->reasons, &item->response, "reason"))
         return false;
+    if (filter->outcomes.count > 0 &&
+        !lists(filter->outcomes,
+               item_was_refused(item) ? SPAN("refused") : jr_word(item_get(item, "outcome"))))
+        return false;
     for (size_t i = 0; i < filter->statuses.count; i++)
         if (status_fits(filter->statuses.items[i], item_get(item, "status")))
             return true;
@@ -159,13 +164,43 @@ static bool fields_contain(const struct record *record, struct span text)
     return contains;
 }
 
+static void pieces_free(struct pieces *pieces)
+{
+    buf_free(&pieces->window);
+    digest_free(pieces->digest);
+    pieces->digest = NULL;
+}
+
+void findings_free(struct findings *findings)
+{
+    pieces_free(&findings->of_client);
+    pieces_free(&findings->of_origin);
+}
+
 static void search_body(const struct filter *filter, struct body_ref body,
                         struct findings *findings)
 {
+    struct buf window = {0};
     if (filter->text.len > 0 && !findings->has_text)
-        findings->has_text = content_contains(&body, filter->text);
+        findings->has_text = content_contains(&body, filter->text, &window);
     if (filter->sha256.len > 0 && !findings->has_hash)
         findings->has_hash = content_has_hash(&body, filter->sha256);
+    buf_free(&window);
+}
+
+static void search_piece(const struct filter *filter, struct body_ref body, bool is_last,
+                         struct pieces *pieces, struct findings *findings)
+{
+    if (filter->text.len > 0 && !findings->has_text)
+        findings->has_text = content_contains(&body, filter->text, &pieces->window);
+    if (filter->sha256.len > 0 && !findings->has_hash) {
+        pieces->digest = pieces->digest != NULL ? pieces->digest : digest_new();
+        content_add_to(pieces->digest, &body);
+        findings->has_hash =
+            is_last && span_equal_nocase(span_of(digest_peek(pieces->digest).hex), filter->sha256);
+    }
+    if (is_last)
+        pieces_free(pieces);
 }
 
 void filter_search_note(const struct filter *filter, const struct item *item,
@@ -173,7 +208,16 @@ void filter_search_note(const struct filter *filter, const struct item *item,
 {
     if (filter->text.len > 0 && !findings->has_text)
         findings->has_text = fields_contain(note, filter->text);
-    search_body(filter, body_of_note(item, note), findings);
+    struct pieces *pieces =
+        jr_is(record_get(note, "from"), "client") ? &findings->of_client : &findings->of_origin;
+    bool is_last = !span_equal(record_get(note, "final"), SPAN("false"));
+    bool has_begun = pieces->digest != NULL || buf_len(&pieces->window) > 0;
+    /* A control frame may come between two pieces. */
+    if (!ws_is_control((enum ws_opcode)jr_number(record_get(note, "opcode"))) &&
+        (has_begun || !is_last))
+        search_piece(filter, body_of_note(item, note), is_last, pieces, findings);
+    else
+        search_body(filter, body_of_note(item, note), findings);
 }
 
 static bool heads_contain(const struct item *item, struct span text)

@@ -23,9 +23,10 @@ struct filter {
     struct choices methods;
     struct choices statuses; /* three digits, of which `x` stands for any */
     struct choices decisions;
+    struct choices outcomes; /* what was denied counts as `refused` */
     struct choices reasons;
-    struct stamp since,
-        until;      /* empty, or the first time that is wanted and the first that is not */
+    /* Empty, or the first time that is wanted and the first that is not. */
+    struct stamp since, until;
     struct span id; /* or its start */
     struct span text, sha256;
 };
@@ -38,10 +39,19 @@ bool filter_admits_start(const struct filter *filter, const struct record *recor
 /* All that takes the whole item, but for `text` and `sha256`. */
 bool filter_admits_end(const struct filter *filter, const struct item *item);
 
-/* What has been found so far, of `text` and `sha256`. */
+/* What must be remembered of a WebSocket message that is recorded in pieces. */
+struct pieces {
+    struct buf window;
+    struct digest *digest;
+};
+
+/* What has been found so far, of `text` and `sha256`. It starts zeroed. */
 struct findings {
     bool has_text, has_hash;
+    struct pieces of_client, of_origin;
 };
+
+void findings_free(struct findings *findings);
 
 void filter_search_note(const struct filter *filter, const struct item *item,
                         const struct record *note, struct findings *findings);

@@ -1,11 +1,14 @@
 #include "proxy/forensics/habits.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "lib/encoding.h"
 #include "lib/table.h"
 #include "proxy/forensics/content.h"
+#include "proxy/payload/mcp.h"
 #include "proxy/policy/guard.h"
+#include "proxy/policy/readings.h"
 
 #define HABITS_MAX 20000
 #define NODES_MAX 500000
@@ -58,6 +61,54 @@ static const char *rule_method(struct span method)
     return NULL;
 }
 
+static bool can_be_named(const struct item *item, const struct url *url, struct arena *arena)
+{
+    if (url->host.name[0] == '-' || url->scheme == SCHEME_NONE)
+        return url->host.name[0] != '-';
+    struct span method = item_get(item, "method");
+    struct http_fields fields = item_headers(item, SIDE_REQUEST, arena);
+    for (size_t i = 0; i < fields.count; i++)
+        if (method_is_overridden_by(fields.items[i].name) &&
+            !span_equal(fields.items[i].value, jr_word(method)))
+            return false;
+    struct readings readings;
+    bool is_clear = readings_find(&readings, url->path);
+    readings_free(&readings);
+    return is_clear && rule_method(method) != NULL && span_starts(url->path, SPAN("/"));
+}
+
+/* A name with other characters is left out, since a `*` in it would allow more. */
+static void note_tool(struct habit *habit, struct span name, struct arena *arena)
+{
+    for (size_t i = 0; i < name.len; i++)
+        if (!is_unreserved(name.ptr[i]) && !span_has(SPAN("/:"), name.ptr[i]))
+            return;
+    char text[MCP_TOOL_NAME_MAX + 1];
+    snprintf(text, sizeof text, "%.*s", SPAN_ARG(name));
+    size_t place = 0;
+    while (place < habit->tool_count && strcmp(habit->tools[place], text) < 0)
+        place++;
+    if (name.len == 0 || habit->tool_count == HABIT_TOOLS_MAX ||
+        (place < habit->tool_count && strcmp(habit->tools[place], text) == 0))
+        return;
+    habit->tools = arena_grow(arena, (void *)habit->tools, habit->tool_count, sizeof(char *));
+    for (size_t i = habit->tool_count++; i > place; i--)
+        habit->tools[i] = habit->tools[i - 1];
+    habit->tools[place] = arena_text(arena, span_of(text));
+}
+
+static void note_tools(struct habit *habit, const struct item *item, struct arena *arena)
+{
+    struct jr_cursor names = jr_items(item_get(item, "tools"));
+    for (struct span name; jr_next_item(&names, &name); habit->has_tools = true)
+        note_tool(habit, jr_word(name), arena);
+}
+
+static bool was_refused_a_tool(const struct item *item)
+{
+    return jr_is(item_get(item, "reason"), "tool_not_allowed");
+}
+
 static void note_address(struct habit *habit, const struct item *item)
 {
     struct endpoint address;
@@ -94,14 +145,15 @@ static struct habit *habit_for(struct learner *learner, const struct item *item,
 static bool learn_passed(struct learner *learner, const struct item *item, const struct url *url)
 {
     struct habits *habits = learner->habits;
-    habits->refused += item_was_refused_by_rules(item);
+    usec time = item_time(item);
+    habits->first = habits->seen++ == 0 ? time : MIN(habits->first, time);
+    habits->last = MAX(habits->last, time);
+    habits->refused += item_was_refused_by_rules(item) || was_refused_a_tool(item);
+    habits->blocked += jr_is(item_get(item, "reason"), "payload_blocked");
     if (!has_passed(item))
         return true;
-    usec time = item_time(item);
-    habits->first = habits->passed++ == 0 ? time : MIN(habits->first, time);
-    habits->last = MAX(habits->last, time);
-    if (url->scheme != SCHEME_NONE &&
-        (rule_method(item_get(item, "method")) == NULL || !span_starts(url->path, SPAN("/")))) {
+    habits->passed++;
+    if (!can_be_named(item, url, learner->scratch)) {
         habits->inexpressible++;
         return true;
     }
@@ -114,6 +166,7 @@ static bool learn_passed(struct learner *learner, const struct item *item, const
     habit->has_websocket |= jr_number(item_get(item, "status")) == 101;
     habit->has_body |= body_size(&body) > 0;
     note_address(habit, item);
+    note_tools(habit, item, habits->arena);
     if (habit->method != NULL)
         path_tree_add(&habit->tree, url->path, habits->arena, &learner->room);
     return true;
@@ -148,10 +201,11 @@ static bool has_same_parameters(const struct refusal *a, const struct refusal *b
 
 static bool learn_refused(struct learner *learner, const struct item *item, const struct url *url)
 {
-    if (!item_was_refused_by_rules(item) || url->scheme == SCHEME_NONE)
-        return true;
     struct habit *habit = table_get(&learner->by_key, key_of(learner, item, url));
-    if (habit == NULL || !would_pass(habit, url->path, learner->scratch))
+    if (habit != NULL && was_refused_a_tool(item))
+        habit->has_tools = true;
+    if (habit == NULL || !item_was_refused_by_rules(item) || url->scheme == SCHEME_NONE ||
+        !would_pass(habit, url->path, learner->scratch))
         return true;
     struct refusal seen = {.next = habit->refusals};
     struct span query = span_skip(url->query, 1);

@@ -6,6 +6,7 @@
 #include "proxy/forensics/walk.h"
 
 #define HABIT_ADDRESSES_MAX 16
+#define HABIT_TOOLS_MAX 256
 #define REFUSED_PARAMETERS_MAX 8
 
 /* A refused request that the patterns of a habit would let through. */
@@ -29,6 +30,9 @@ struct habit {
     bool reached_metadata;
     struct ip addresses[HABIT_ADDRESSES_MAX]; /* those that are not public */
     size_t address_count;
+    bool has_tools;     /* MCP calls passed or were refused */
+    const char **tools; /* those that passed, in order of name */
+    size_t tool_count;
     struct path_tree tree;
     struct patterns patterns;
     struct refusal *refusals;
@@ -38,8 +42,9 @@ struct habits {
     struct arena *arena;
     struct habit **items; /* by host, port and method */
     size_t count;
-    int64_t passed, refused;
-    int64_t inexpressible; /* passed, though no rule can name their method or path */
+    int64_t seen, passed, refused;
+    int64_t inexpressible; /* passed, though no rule with methods and paths can say so */
+    int64_t blocked;       /* refused for their bodies */
     usec first, last;
 };
 

@@ -111,6 +111,16 @@ static void put_paths(struct buf *out, const struct patterns *patterns)
     buf_append_byte(out, '\n');
 }
 
+static void put_tools(struct buf *out, const struct habit *habit)
+{
+    buf_printf(out, KEY "mcp:\n" KEY "  tools:%s\n", habit->tool_count > 0 ? "" : " []");
+    for (size_t i = 0; i < habit->tool_count; i++) {
+        buf_append(out, SPAN(KEY "    - "));
+        put_quoted(out, span_of(habit->tools[i]));
+        buf_append_byte(out, '\n');
+    }
+}
+
 /* All of a rule but its host, port and methods. Habits for which it is the same share a rule. */
 static void put_terms(struct buf *out, const struct habit *habit)
 {
@@ -118,6 +128,8 @@ static void put_terms(struct buf *out, const struct habit *habit)
         buf_printf(out, KEY "mode: %s  # passes unread\n", habit->mode);
     else
         put_paths(out, &habit->patterns);
+    if (habit->has_tools)
+        put_tools(out, habit);
     if (habit->has_websocket)
         buf_append(out, SPAN(KEY "websocket: true\n"));
     for (size_t i = 0; i < habit->address_count; i++)
@@ -184,8 +196,15 @@ static void put_policy(struct buf *out, const struct habits *habits)
                habits->passed, habits->refused, stamp_of(habits->first).text,
                stamp_of(habits->last).text);
     if (habits->inexpressible > 0)
-        buf_printf(out, "# Check: %" PRId64 " had a method or path that no rule can name.\n",
+        buf_printf(out,
+                   "# Check: %" PRId64
+                   " that passed are left out, for an odd host, method or path.\n",
                    habits->inexpressible);
+    if (habits->blocked > 0)
+        buf_printf(out,
+                   "# Check: %" PRId64
+                   " were refused for their bodies, which takes `payload` or `json`.\n",
+                   habits->blocked);
     buf_printf(out, "policies:\n  suggested:\n    allow:%s\n", habits->count > 0 ? "" : " []");
     for (size_t i = 0; i < habits->count; i++)
         if (habits->items[i] != NULL)
@@ -197,8 +216,8 @@ bool suggest_policy(const struct query *query, struct buf *out, struct error *er
     struct habits habits;
     bool learned =
         habits_learn(&habits, query, error) &&
-        (habits.passed > 0 || fail(error, "no such request passed, so there is nothing "
-                                          "to suggest; `postern audit list` shows what did"));
+        (habits.seen > 0 || fail(error, "the log has no such request, so there is nothing "
+                                        "to suggest; `postern audit list` shows what it has"));
     if (learned)
         put_policy(out, &habits);
     habits_free(&habits);

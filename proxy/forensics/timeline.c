@@ -37,6 +37,7 @@ struct timeline {
     struct list spent;
     struct strand *given; /* whose line was returned last */
     int64_t flaws;
+    const char *last_remark;
     bool has_failed;
 };
 
@@ -67,6 +68,13 @@ void timeline_flaw(struct timeline *timeline, struct place place, const char *te
         say("%s:%" PRId64 ": %s", place.file, place.line, text);
     else
         say("%s", text);
+}
+
+void timeline_remark(struct timeline *timeline, const char *text)
+{
+    if (timeline->last_remark != text)
+        timeline_flaw(timeline, (struct place){0}, text);
+    timeline->last_remark = text;
 }
 
 bool timeline_has_failed(const struct timeline *timeline)

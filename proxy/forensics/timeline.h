@@ -31,6 +31,8 @@ void timeline_report_torn_ends(struct timeline *timeline);
 
 /* Says on stderr what is wrong there, unless 100 such things have been said. */
 void timeline_flaw(struct timeline *timeline, struct place place, const char *text);
+/* Says a constant text on stderr, unless it was the last to be said so. */
+void timeline_remark(struct timeline *timeline, const char *text);
 /* Whether there was a file that could not be read. */
 bool timeline_has_failed(const struct timeline *timeline);
 

@@ -41,6 +41,7 @@ struct walk {
     struct table open, tunnels;
     struct table labelled; /* the ids of the sessions that have the filter's labels */
     struct table seen;     /* the logs that have given a line, and the unknown events */
+    bool is_choosy;        /* an exchange was not wanted */
     bool has_ended;
     struct record record;
     struct held *given;
@@ -112,6 +113,7 @@ static void drop(struct walk *walk, struct held *held)
     stop_waiting(walk, held);
     unlist(walk, held);
     walk->notes_size -= buf_len(&held->notes);
+    findings_free(&held->findings);
     buf_free(&held->notes);
     buf_free(&held->response);
     free(held);
@@ -156,8 +158,10 @@ static bool is_wanted(const struct walk *walk, const struct record *record, bool
 static void hold(struct walk *walk, struct place place, bool is_exchange, enum awaits awaits)
 {
     const struct record *record = &walk->record;
-    if (!is_wanted(walk, record, is_exchange))
+    if (!is_wanted(walk, record, is_exchange)) {
+        walk->is_choosy |= is_exchange;
         return;
+    }
     struct held *held = mem_alloc(sizeof *held + record->line.len);
     *held = (struct held){
         .place = place, .end_place = place, .is_exchange = is_exchange, .size = record->line.len};
@@ -194,6 +198,23 @@ static void take_request(struct walk *walk, struct place place)
                    record_get(request, "connection")))
         drop(walk, tunnel);
     hold(walk, place, true, is_denied ? AWAITS_NOTHING : AWAITS_RESPONSE);
+}
+
+/* Its whole fields are kept, or the response would be lost with it. */
+static void take_torn_request(struct walk *walk, struct span line, struct place place)
+{
+    size_t size = 0;
+    struct jr_cursor members = jr_members(line);
+    for (struct span key, value; jr_next_member(&members, &key, &value);)
+        if (value.ptr + value.len < line.ptr + line.len)
+            size = (size_t)(value.ptr + value.len - line.ptr);
+    struct buf mended = {0};
+    buf_append(&mended, span_take(line, size));
+    buf_append_byte(&mended, '}');
+    if (record_split(&walk->record, buf_peek(&mended), &(struct error){0}) &&
+        record_get(&walk->record, "id").len > 0)
+        take_request(walk, place);
+    buf_free(&mended);
 }
 
 static void take_response(struct walk *walk, struct held *held, struct place place)
@@ -272,23 +293,29 @@ static void take_line(struct walk *walk, struct span line, struct place place)
     struct span event = jr_word(jr_get(line, "event"));
     bool is_request = span_equal(event, SPAN("request"));
     bool is_response = span_equal(event, SPAN("response"));
+    bool is_sequel =
+        is_response || (!is_request && is_among(event, SPAN("message trailers interim")));
     struct held *held = NULL;
-    if (is_response || (!is_request && is_among(event, SPAN("message trailers interim")))) {
-        /* Most lines are of exchanges that are not wanted, and need not be read to their ends. */
-        if (walk->open.count == 0 || (held = table_get(&walk->open, jr_get(line, "id"))) == NULL)
+    if (is_sequel) {
+        /* Most lines may be of exchanges that are not wanted. One that ends as a record does, in
+         * its `prev`, need not be read. */
+        if (walk->open.count > 0)
+            held = table_get(&walk->open, jr_get(line, "id"));
+        if (held == NULL && walk->is_choosy && span_ends(line, SPAN("\"}")))
             return;
     }
     struct error error;
-    if (!record_split(&walk->record, line, &error))
+    if (!record_split(&walk->record, line, &error)) {
         timeline_flaw(walk->timeline, place, error.text);
-    else if (is_request)
+        if (is_request)
+            take_torn_request(walk, line, place);
+    } else if (is_request) {
         take_request(walk, place);
-    else if (is_response)
-        take_response(walk, held, place);
-    else if (held != NULL)
-        take_note(walk, held, place);
-    else
+    } else if (held != NULL) {
+        (is_response ? take_response : take_note)(walk, held, place);
+    } else if (!is_sequel) {
         take_event(walk, event, place);
+    }
 }
 
 /* Giving items out */

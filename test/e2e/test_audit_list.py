@@ -76,7 +76,7 @@ def test_filters(proxy, origin):
     ("--since", "yesterday", "2026-01-31"), ("--status", "4", "5xx"), ("--sha256", "ab", "64 hex"),
     ("--host", "https://a.test/", "example.com"), ("--decision", "denied", "allow, deny or ask"),
     ("--reason", "host_not_alowed", "did you mean host_not_allowed"),
-    ("--label", "a", "NAME=VALUE"),
+    ("--label", "a", "NAME=VALUE"), ("--outcome", "denied", "refused"),
 ])
 def test_bad_filter_is_explained(proxy, flag, value, advice):
     assert advice in proxy.audit("list", "--log", SAMPLE, flag, value, status=2).stderr.decode()
@@ -156,7 +156,7 @@ def test_flaws_are_placed_and_the_rest_is_shown(proxy, tmp_path):
     file.write_bytes(b"\n".join(lines) + b'{"v":1,"se')
     result = proxy.audit("har", "--log", log)
     entries = json.loads(result.stdout)["log"]["entries"]
-    assert [entry["request"]["url"][-4:] for entry in entries] == ["lost", "last"]
+    assert [entry["request"]["url"][-4:] for entry in entries] == ["torn", "lost", "last"]
     said = result.stderr.decode()
     for line, words in [(1, "the line is not a JSON object"), (3, "this postern does not know"),
                         (5, "cannot read"), (8, "the line is torn")]:
@@ -214,3 +214,63 @@ def test_sample_of_version_1_is_read(proxy):
     assert proxy.audit("body", first["id"], "request", "--log", SAMPLE).stdout.decode() == (
         '{"ask":"café"}')
     assert len(proxy.audit("body", first["id"], "response", "--log", SAMPLE).stdout) == 17000
+
+
+def test_torn_response_is_reported_wherever_it_is_torn(proxy, tmp_path):
+    log = write_log(tmp_path / "log", exchange(1, f"https://{HOST}/") + exchange(2, "https://a/"))
+    (file,) = log.iterdir()
+    lines = file.read_bytes().split(b"\n")
+    lines[1] = lines[1][:lines[1].index(b'"id"') + 10]
+    file.write_bytes(b"\n".join(lines))
+    assert f"{file}:2: the line is not".encode() in proxy.audit("list", "--log", log).stderr
+
+
+def test_long_message_is_searched_across_its_pieces(proxy, origin):
+    origin.on("/ws", websocket.echo)
+    proxy.start()
+    client = proxy.client()
+    message = os.urandom(40 * KIB).hex().encode()
+    websocket.upgrade(client)
+    for each in (message, b"nee", b"dle"):
+        client.send(websocket.frame(each))
+        websocket.read(client)
+    proxy.stop()
+    assert len(proxy.log.records("message", final=False)) > 1
+    assert paths(proxy.listed("--grep", message[KIB:-KIB].decode())) == ["ws"]
+    assert paths(proxy.listed("--sha256", hashlib.sha256(message).hexdigest())) == ["ws"]
+    assert not proxy.listed("--grep", "needle")
+
+
+def test_search_says_once_that_bodies_were_not_kept(proxy):
+    proxy.start(audit={"bodies": "hash"})
+    for _ in range(2):
+        proxy.client().post("/", b"needle")
+    proxy.stop()
+    result = proxy.audit("list", "--grep", "needle")
+    assert (result.stdout, result.stderr.count(b"not searched whole")) == (b"", 1)
+
+
+def test_refusal_after_the_record_is_found_and_show_takes_a_session(proxy, resolver):
+    resolver.names[HOST] = ["127.0.0.9"]
+    proxy.start()
+    late = proxy.refused(proxy.client().get("/late"), 403, "address_not_allowed")
+    proxy.client(host=OTHER).get("/at-once")
+    assert paths(proxy.listed("--outcome", "refused")) == ["late", "at-once"]
+    assert not proxy.listed("--outcome", "complete")
+    assert b"/late" in proxy.audit("show", late["id"], "--session", "agent").stdout
+    proxy.audit("show", late["id"], "--session", "second", status=1)
+
+
+def test_slow_work_shows_progress_on_a_terminal_only(proxy, tmp_path):
+    """The work is slow because nobody reads its output."""
+    log = write_log(tmp_path / "log", [record for n in range(600) for record in exchange(
+        n, f"https://{HOST}/", received="x" * 16000)])
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([proxy.binary, "audit", "har", "--log", log], env=proxy.env,
+                          stdout=subprocess.PIPE, stderr=theirs, bufsize=0) as har:
+        while not select.select([ours], [], [], 0.05)[0]:
+            assert har.stdout.read(16 * KIB), "it ended with no progress shown"
+        assert os.read(ours, KIB).startswith(b"\rreading the log: ")
+        assert b"reading" not in har.stdout.read()
+    os.close(ours)
+    os.close(theirs)

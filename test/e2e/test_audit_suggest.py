@@ -89,3 +89,47 @@ def test_nothing_to_go_by(proxy, tmp_path):
     assert b"--policy" in proxy.audit("whatif", "--log", log, "--config", proxy.config).stderr
     assert changes(proxy, proxy.config, "--log", log, "--policy", "strict") == {
         f"https://{HOST}/": ("allow", "deny")}
+
+
+def test_only_refusals_give_a_policy_that_allows_nothing(proxy, tmp_path):
+    log = write_log(tmp_path / "log", exchange(1, f"https://{HOST}/", reason="host_not_allowed"))
+    assert suggestion(proxy, "--log", log)[1] == []
+
+
+def test_what_no_rule_can_name_is_pointed_out_and_the_rest_loads(proxy, tmp_path):
+    overriding = exchange(4, f"https://{HOST}/override", "POST")
+    overriding[0]["headers"].append(["X-HTTP-Method-Override", "DELETE"])
+    log = write_log(tmp_path / "log", [
+        *exchange(1, f"https://{HOST}/plain"), *exchange(2, "https://-a.example.test/"),
+        *exchange(3, f"https://{HOST}/a/../b"), *overriding])
+    path, (rule,) = suggestion(proxy, "--log", log)
+    assert rule["paths"] == ["/plain"] and "# Check: 3 " in path.read_text()
+    assert len(changes(proxy, path, "--log", log)) == 3
+
+
+def test_refused_tools_and_bodies(proxy):
+    def call(tool):
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool}}
+        return proxy.client().post("/mcp", json.dumps(message).encode()).status
+
+    proxy.start({"allow": [{"host": HOST, "mcp": {"tools": "read_*"}}],
+                 "payload": {"canaries": "CANARY-7f3a91c2"}})
+    assert [call(tool) for tool in ("read_file", "read_*", "read_CANARY-7f3a91c2", "erase")] == [
+        200, 200, 403, 403]
+    proxy.stop()
+    path, (rule,) = suggestion(proxy)
+    assert rule["mcp"] == {"tools": ["read_file"]}
+    assert "# Check: 1 were refused for their bodies" in path.read_text()
+
+
+def test_out_is_private_and_kept_if_there_is_nothing_to_write(proxy, tmp_path):
+    log = write_log(tmp_path / "log", exchange(1, f"https://{HOST}/"))
+    out, before = tmp_path / "mine.yaml", "# mine\n" * 1000
+    out.write_text(before)
+    out.chmod(0o644)
+    proxy.audit("suggest", "--log", log, "--session", "mistyped", "--out", out, status=1)
+    assert (out.read_text(), out.stat().st_mode & 0o777) == (before, 0o644)
+    proxy.audit("suggest", "--log", log, "--out", out)
+    assert "mine" not in out.read_text() and out.stat().st_mode & 0o777 == 0o600
+    proxy.audit("ocsf", "--log", log, "--session", "mistyped", "--out", out)
+    assert out.read_text() == ""

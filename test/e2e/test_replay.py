@@ -89,3 +89,13 @@ def test_what_cannot_be_replayed(proxy, origin, replay):
     proxy.refused(proxy.client().connect(f"{OTHER}:443"), 502, "not_recorded")
     assert b"no response to replay" in proxy.run("serve", "--config", proxy.config, "--replay",
                                                  "nobody", status=2).stderr
+
+
+def test_alerts_are_recorded_and_not_posted(proxy, replay):
+    proxy.start({"tripwires": [{"hosts": OTHER, "action": "alert"}]},
+                alerts={"webhook": f"http://{HOST}/hook"})
+    proxy.client().get("/")
+    replay()
+    assert proxy.client(host=OTHER).get("/").status == 403
+    proxy.stop()
+    assert proxy.log.one("alert")
