@@ -26,7 +26,8 @@ static const struct span secret_headers[] = {
     SPAN_INIT("*apikey"),         SPAN_INIT("*-token"),     SPAN_INIT("*-secret"),
     SPAN_INIT("*password"),       SPAN_INIT("*access-key"), SPAN_INIT("*subscription-key"),
     SPAN_INIT("*-customer-key"),  SPAN_INIT("x-auth-key"),  SPAN_INIT("x-functions-key"),
-    SPAN_INIT("x-registry-auth"), SPAN_INIT("npm-otp"),
+    SPAN_INIT("*-auth"),          SPAN_INIT("npm-otp"),     SPAN_INIT("token"),
+    SPAN_INIT("x-jfrog-art-api"),
 };
 
 static const struct span secret_query_names[] = {

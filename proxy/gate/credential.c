@@ -101,14 +101,30 @@ static bool shows_parent_its_credentials(const struct exchange *x)
 }
 
 /* An origin that was once given a secret may show it in any later response. */
-bool response_needs_masking(struct exchange *x)
+static bool origin_may_know_a_secret(const struct exchange *x)
+{
+    return x->needs_credential ||
+           (x->mask.count > 0 && terms_give_credential_to(x->terms, &x->url.host));
+}
+
+/* With other methods, some services take Range for the place to write to. */
+void prepare_masking(struct exchange *x)
+{
+    method_set ranged = method_named(SPAN("GET")) | method_named(SPAN("POST"));
+    if (origin_may_know_a_secret(x) && (method_named(x->request->method) & ranged) != 0)
+        x->range = range_widen(&x->edit, x->request->arena);
+}
+
+struct channel *filter_secrets(struct exchange *x, struct channel *origin)
 {
     if (x->is_connect)
-        return false;
-    if (shows_parent_its_credentials(x)) {
+        return origin;
+    bool is_parents = shows_parent_its_credentials(x);
+    if (is_parents)
         mask_add(&x->mask, x->gate->config->upstream.parent.secret);
-        return true;
-    }
-    return x->mask.count > 0 &&
-           (x->needs_credential || terms_give_credential_to(x->terms, &x->url.host));
+    x->masks_response = is_parents || origin_may_know_a_secret(x);
+    if (x->masks_response)
+        origin = filter_channel_new(x->gate->loop, origin, mask_filter_new(&x->mask));
+    return x->range != NULL ? filter_channel_new(x->gate->loop, origin, range_filter_new(*x->range))
+                            : origin;
 }

@@ -130,10 +130,7 @@ static enum step refuse(struct exchange *x)
 
 static void take_origin(struct exchange *x, struct channel *origin)
 {
-    origin = filter_tools(x, origin);
-    x->masks_response = response_needs_masking(x);
-    if (x->masks_response)
-        origin = filter_channel_new(x->gate->loop, origin, mask_filter_new(&x->mask));
+    origin = filter_secrets(x, filter_tools(x, origin));
     x->origin = origin;
     x->timings.connected = clock_now() - x->began;
     channel_attach(origin, &origin_events, x);

@@ -9,6 +9,7 @@
 
 #include "proxy/gate/tripwire.h"
 #include "proxy/payload/mask.h"
+#include "proxy/payload/range.h"
 #include "proxy/policy/headers.h"
 
 /* A source is paused while this much waits to be taken by the other side. */
@@ -87,6 +88,7 @@ struct exchange {
     struct mask mask;              /* every secret that the session could be given */
     const struct secret *secret;   /* that it is given; of `terms` */
     usec secret_deadline;
+    const struct byte_range *range; /* the client's, if the origin is asked for more */
     bool needs_credential, has_asked_vault, masks_response;
     struct trail *trail;
     bool is_open; /* in the log: a response record is owed */
@@ -176,7 +178,10 @@ bool credential_may_be_had(struct exchange *x);
 /* Puts it into `outbound`. False if it is still on its way, or if the exchange is now refused. */
 bool add_credential(struct exchange *x);
 struct http_fields drop_foreign_trailers(const struct exchange *x, struct http_fields trailers);
-bool response_needs_masking(struct exchange *x);
+/* Sets `range`, and changes `edit` to match. */
+void prepare_masking(struct exchange *x);
+/* Takes `origin`, and returns a channel that shows no secret. Sets `masks_response`. */
+struct channel *filter_secrets(struct exchange *x, struct channel *origin);
 
 /* desk.c */
 #define DESK_HOST "postern.internal"

@@ -26,6 +26,7 @@ void rewrite_request(struct exchange *x)
     if (x->is_websocket)
         conversation_prepare(x);
     struct span query = prepare_credential(x);
+    prepare_masking(x);
     x->outbound = (struct http_head){
         .version = HTTP_1_1,
         .method = x->request->method,

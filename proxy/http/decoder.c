@@ -136,9 +136,29 @@ static const struct coding known_codings[] = {
     {"zstd", begin_zstd, run_zstd, end_zstd, true},
 };
 
+static bool is_coding(struct span name)
+{
+    return name.len > 0 && !span_equal_nocase(name, SPAN("identity"));
+}
+
+size_t decoder_list_codings(const struct http_fields *fields, struct buf *codings)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        if (!span_equal_nocase(fields->items[i].name, SPAN("Content-Encoding")))
+            continue;
+        for (struct span rest = fields->items[i].value; rest.len > 0;) {
+            struct span name = span_trim(span_cut(&rest, ','));
+            if (is_coding(name))
+                buf_printf(codings, "%s%.*s", count++ > 0 ? "," : "", SPAN_ARG(name));
+        }
+    }
+    return count;
+}
+
 static bool add_stage(struct decoder *decoder, struct span name, struct error *error)
 {
-    if (name.len == 0 || span_equal_nocase(name, SPAN("identity")))
+    if (!is_coding(name))
         return true;
     if (decoder->count == DECODER_CODINGS_MAX)
         return fail(error, "the body has more than %d content encodings", DECODER_CODINGS_MAX);

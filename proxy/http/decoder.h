@@ -3,14 +3,17 @@
 #ifndef POSTERN_HTTP_DECODER_H
 #define POSTERN_HTTP_DECODER_H
 
+#include "lib/buf.h"
 #include "lib/error.h"
-#include "lib/span.h"
+#include "proxy/http/message.h"
 
 #define DECODER_CODINGS_MAX 4
 
 struct decoder;
 
-/* `codings` is the field's value, with repeats joined by commas. If it names none, bytes pass as
+/* Appends those that the fields name, apart from `identity`, and returns how many they are. */
+size_t decoder_list_codings(const struct http_fields *fields, struct buf *codings);
+/* `codings` are separated by commas. If it names none, bytes pass as
  * they are. Decoding fails once any coding has produced more than `limit` bytes. */
 struct decoder *decoder_new(struct span codings, int64_t limit, struct error *error);
 void decoder_free(struct decoder *decoder);

@@ -44,46 +44,55 @@ static void throttle(struct filtered *f)
 
 static bool describes_the_bytes(struct span name)
 {
-    static const char *const names[] = {"Content-Length", "Content-Encoding", "Content-MD5",
-                                        "Content-Digest", "Repr-Digest",      "Digest"};
+    static const char *const names[] = {"Content-Length", "Content-Encoding", "Content-Range",
+                                        "Content-MD5",    "Content-Digest",   "Repr-Digest",
+                                        "Digest"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (span_equal_nocase(name, span_of(names[i])))
             return true;
     return false;
 }
 
-static bool prepare_body(struct filtered *f, struct http_head *head)
+void filter_drop_descriptions(struct http_head *head)
 {
-    struct buf codings = {0};
     struct http_fields rest = {0};
     for (size_t i = 0; i < head->fields.count; i++) {
         const struct http_field *field = &head->fields.items[i];
-        if (span_equal_nocase(field->name, SPAN("Content-Encoding")))
-            buf_printf(&codings, "%s%.*s", buf_len(&codings) > 0 ? "," : "",
-                       SPAN_ARG(field->value));
         if (!describes_the_bytes(field->name))
             http_fields_add(&rest, head->arena, field->name, field->value);
     }
-    bool is_coded = buf_len(&codings) > 0;
+    head->fields = rest;
+}
+
+/* Returns NULL, or why the body cannot be read. */
+static const char *prepare_body(struct filtered *f, struct http_head *head)
+{
+    struct buf codings = {0};
+    bool is_coded = decoder_list_codings(&head->fields, &codings) > 0;
     f->decoder = decoder_new(buf_peek(&codings), is_coded ? FILTER_DECODED_MAX : UNLIMITED,
                              &(struct error){0});
     buf_free(&codings);
+    if (f->decoder == NULL)
+        return "its body must be read, and has a Content-Encoding that postern cannot undo";
+    if (is_coded && head->status == 206)
+        return "its body must be read, and is only a range of encoded data";
     if (is_coded || !f->filter->keeps_length) {
-        head->fields = rest;
+        filter_drop_descriptions(head);
         head->body_length = HTTP_LENGTH_UNKNOWN;
     }
-    return f->decoder != NULL;
+    return NULL;
 }
 
 static void on_head(void *owner, struct http_head *head)
 {
     struct filtered *f = owner;
-    bool wants_body = f->filter->head(f->filter, head) && head->body_length != 0;
+    bool has_body = head->body_length != 0;
+    bool wants_body = f->filter->head(f->filter, head) && has_body;
     f->head = head->status >= 200 ? head : NULL;
-    f->owns_head = wants_body && !prepare_body(f, head);
-    if (f->owns_head)
-        fail_with(f, FAULT_MALFORMED,
-                  "its body must be read, and has a Content-Encoding that postern cannot undo");
+    const char *problem = wants_body ? prepare_body(f, head) : NULL;
+    f->owns_head = problem != NULL;
+    if (problem != NULL)
+        fail_with(f, FAULT_MALFORMED, problem);
     else
         f->channel.events->head(f->channel.owner, head);
 }

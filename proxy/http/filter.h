@@ -22,6 +22,9 @@ struct response_filter {
     bool keeps_length;
 };
 
+/* Removes the fields that no longer hold once the body's bytes have changed. */
+void filter_drop_descriptions(struct http_head *head);
+
 /* Takes `origin`, which has received nothing yet, and `filter`. */
 struct channel *filter_channel_new(struct loop *loop, struct channel *origin,
                                    struct response_filter *filter);

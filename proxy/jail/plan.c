@@ -174,6 +174,25 @@ static bool put_requested(struct planner *p, const char *word)
     return true;
 }
 
+/* Those from files and commands have no value yet. */
+static bool keeps_secrets_out(struct planner *p, struct secrets secrets)
+{
+    for (size_t i = 0; i < secrets.count; i++) {
+        struct secret_value *value = secret_cell_get(secrets.items[i].cell);
+        const char *holder = NULL;
+        for (size_t k = 0; value != NULL && k < p->variable_count; k++)
+            if (span_contains(span_of(p->variables[k]), value->text))
+                holder = p->variables[k];
+        secret_value_release(value);
+        if (holder != NULL)
+            return fail(p->error,
+                        "the variable %.*s holds the secret %s, which must stay outside the jail; "
+                        "give the secret a placeholder instead",
+                        (int)strcspn(holder, "="), holder, secrets.items[i].name);
+    }
+    return true;
+}
+
 static bool plan_environment(struct planner *p, struct jail_plan *plan, struct plan_words requested,
                              struct secrets secrets)
 {
@@ -197,7 +216,7 @@ static bool plan_environment(struct planner *p, struct jail_plan *plan, struct p
     p->variables = arena_grow(p->arena, (void *)p->variables, p->variable_count, sizeof(char *));
     p->variables[p->variable_count] = NULL;
     plan->environment = p->variables;
-    return true;
+    return keeps_secrets_out(p, secrets);
 }
 
 bool plan_make(struct jail_plan *plan, const struct plan_request *request,

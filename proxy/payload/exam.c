@@ -77,14 +77,8 @@ static void on_finding(void *owner, struct finding finding)
 static void begin_decoding(struct exam *exam, const struct http_fields *fields)
 {
     struct buf codings = {0};
-    for (size_t i = 0; i < fields->count; i++)
-        if (span_equal_nocase(fields->items[i].name, SPAN("Content-Encoding")))
-            buf_printf(&codings, "%.*s,", SPAN_ARG(fields->items[i].value));
+    exam->coding_count = (int64_t)decoder_list_codings(fields, &codings);
     mask_in_place(exam->terms->mask, &codings); /* an error quotes one that is unknown */
-    for (struct span rest = buf_peek(&codings); rest.len > 0;) {
-        struct span name = span_trim(span_cut(&rest, ','));
-        exam->coding_count += name.len > 0 && !span_equal_nocase(name, SPAN("identity"));
-    }
     /* The decoder's limit is for the inner layers. That on the last is met here first. */
     struct error error;
     if (exam->coding_count > 0)
@@ -100,14 +94,26 @@ static bool is_utf8(struct span charset)
            span_equal_nocase(charset, SPAN("\"utf-8\""));
 }
 
-/* The same bytes can be JSON and a form, or be other JSON in UTF-7. */
+static bool is_read_as_json(struct span type)
+{
+    static const struct span plain[] = {
+        SPAN_INIT(""),          SPAN_INIT("application/json"), SPAN_INIT("application/json-rpc"),
+        SPAN_INIT("text/json"), SPAN_INIT("text/plain"),
+    };
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        if (span_equal_nocase(type, plain[i]))
+            return true;
+    return span_equal_nocase(span_cut(&type, '/'), SPAN("application")) && http_is_token(type) &&
+           span_equal_nocase(span_skip(type, type.len - MIN(type.len, 5)), SPAN("+json"));
+}
+
+/* The same bytes can be JSON and a form, a message whose fields go by position, or other JSON in
+ * UTF-7. */
 static const char *check_type(struct span type)
 {
-    static const struct span others[] = {SPAN_INIT("application/x-www-form-urlencoded*"),
-                                         SPAN_INIT("multipart/*")};
     static const struct span charset = SPAN_INIT("charset*");
-    if (names_may_have((struct name_list){others, COUNT_OF(others)}, span_cut(&type, ';')))
-        return "its Content-Type is that of a form; send application/json";
+    if (!is_read_as_json(span_trim(span_cut(&type, ';'))))
+        return "its Content-Type is not JSON; send application/json";
     while (type.len > 0) {
         struct span value = span_cut(&type, ';');
         if (names_may_have((struct name_list){&charset, 1}, span_cut(&value, '=')) &&

@@ -36,18 +36,28 @@ static void add_base64(struct secret_value *value, size_t offset, const char *la
     buf_free(&coded);
 }
 
-/* Encoders differ in the case of their digits, and in whether they spare a slash. */
-static void add_percent(struct secret_value *value, bool is_upper, bool spares_slash)
+static void add_percent(struct secret_value *value, struct span spared, bool is_upper, bool is_form)
 {
     struct buf spelling = {0};
     for (size_t i = 0; i < value->text.len; i++) {
         char c = value->text.ptr[i];
-        if (is_unreserved(c) || (c == '/' && spares_slash))
+        if (c == ' ' && is_form)
+            buf_append_byte(&spelling, '+');
+        else if ((is_unreserved(c) && c != '~') || span_has(spared, c))
             buf_append_byte(&spelling, c);
         else
             buf_printf(&spelling, is_upper ? "%%%02X" : "%%%02x", (uint8_t)c);
     }
     add_spelling(value, &spelling);
+}
+
+/* Encoders differ in what they spare, in the case of their digits, and in how they write a space.
+ */
+static void add_urls(struct secret_value *value)
+{
+    static const char *const spared[] = {"~", "~/", "", "*", "~!'()*", "~!'()*;/?:@&=+$,#"};
+    for (size_t i = 0; i < 4 * COUNT_OF(spared); i++)
+        add_percent(value, span_of(spared[i / 4]), (i & 1) != 0, (i & 2) != 0);
 }
 
 static void add_json(struct secret_value *value, struct span backslashed, struct span numbered,
@@ -72,8 +82,7 @@ static void spell(struct secret_value *value)
     add_json(value, SPAN("\"\\"), SPAN("<>&"), false);   /* Go */
     add_json(value, SPAN("\"\\"), SPAN("<>&='"), false); /* Gson */
     add_json(value, SPAN("\\"), SPAN("<>&+'\"`"), true); /* .NET */
-    for (int i = 0; i < 4; i++)
-        add_percent(value, (i & 1) != 0, (i & 2) != 0);
+    add_urls(value);
     for (size_t offset = 0; offset < 3; offset++) {
         add_base64(value, offset, "+/");
         add_base64(value, offset, "-_");

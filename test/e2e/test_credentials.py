@@ -11,7 +11,7 @@ from kit import HOST, KIB, MIB, OTHER, http2, websocket
 from kit.admin import metrics
 from kit.message import CHUNKED, chunk, head, last_chunk, length
 from kit.origin import reply
-from kit.traffic import in_parallel
+from kit.traffic import in_parallel, noise
 from kit.waiting import until
 
 KEY = "real+key/4f9a=7c21<d0b8>4e55"
@@ -50,8 +50,10 @@ def start(proxy, *rules, secrets=SECRETS, **settings):
 def test_it_takes_the_place_of_whatever_the_sandbox_brought(proxy, origin, form, target, fields):
     start(proxy, rule({"secret": "key", **form}))
     own = [(name, "foreign") for name in ("authorization", "X_Api_Key", "Cookie", "Private-Token",
+                                          "Token", "X-JFrog-Art-Api", "X-Sentry-Auth",
                                           form.get("header", "X-Auth-Token"))]
-    query = f"Access%5Ftoken=foreign&a=1&x=0;key=foreign&page_token=2&{form.get('query', 'key')}=f"
+    query = ("Access%5Ftoken=foreign&accessToken=f&bearer_token=f&a=1&x=0;key=foreign&page_token=2"
+             f"&{form.get('query', 'key')}=f")
     proxy.client("https").get(f"/p?{query}", own)
     assert (origin.requests[0].target, origin.requests[0].fields[1:]) == (target, fields)
     assert proxy.log.one("request", method="GET")["credential"] == "key"
@@ -133,6 +135,45 @@ def test_body_that_cannot_be_read_does_not_pass(proxy, origin, coding, body):
     response = proxy.client("https").get("/z")
     assert response.status == 502 or (not response.whole and not response.body)
     assert proxy.log.response("/z")["reason"] == "upstream_invalid"
+
+
+def serve_ranges(origin, text, fields=()):
+    def serve(request):
+        if not request.get("Range"):
+            return reply(request, text)
+        first, last = request.get("Range").removeprefix("bytes=").split("-")
+        start = int(first) if first else max(len(text) - int(last), 0)
+        part = text[start:int(last) + 1 if first and last else None]
+        place = f"bytes {start}-{start + len(part) - 1}/{len(text)}"
+        return reply(request, part, [("Content-Range", place), *fields], "206 Partial Content")
+
+    origin.on("/r", serve)
+
+
+def test_it_cannot_be_had_in_ranges(proxy, origin, scheme):
+    filler = noise(40 * KIB)
+    shown, at = filler + STARS + filler + STARS, len(filler)
+    serve_ranges(origin, filler + KEY.encode() + filler + KEY.encode())
+    start(proxy)
+    client, size = proxy.client(scheme), len(shown)
+    for asked, first, last in [(f"{at + 9}-{at + 9}", at + 9, at + 9), (f"0-{at + 9}", 0, at + 9),
+                               (f"{at + 9}-", at + 9, size - 1), ("-5", size - 5, size - 1),
+                               ("7-999999", 7, size - 1), ("-999999", 0, size - 1)]:
+        response = client.get("/r", [("Range", f"bytes={asked}")])
+        assert (response.status, response.get("Content-Range"), response.body) == (
+            206, f"bytes {first}-{last}/{size}", shown[first:last + 1])
+    response = client.get("/r", [("Range", f"bytes={size}-")])
+    assert (response.status, response.get("Content-Range")) == (416, f"bytes */{size}")
+    for odd in (["bytes=0-1,5-6"], ["bytes = 0-1"], ["bytes=0-1", "bytes=5-6"]):
+        assert client.get("/r", [("Range", value) for value in odd]).body == shown
+
+
+def test_range_of_an_encoded_body_is_refused_and_other_hosts_get_theirs_as_it_came(proxy, origin):
+    serve_ranges(origin, gzip.compress(KEY.encode()), [("Content-Encoding", "gzip")])
+    start(proxy, rule(), OTHER)
+    proxy.refused(proxy.client("https").get("/r", [("Range", "bytes=0-1")]), 502,
+                  "upstream_invalid")
+    assert proxy.client("https", OTHER).get("/r", [("Range", "bytes=0-1")]).body == b"\x1f\x8b"
 
 
 def test_http2_and_websocket_echoes(proxy, origin):

@@ -193,6 +193,15 @@ def test_bad_usage_runs_nothing(jail, flag, cause):
     assert not (jail.work / "ran").exists()
 
 
+@pytest.mark.parametrize("flag", ["--env=REAL_KEY", "--env=URL=https://me:only-the-gates@a.test"])
+def test_secret_is_not_passed_in_by_a_slip(jail, flag):
+    jail.env["REAL_KEY"] = "only-the-gates"
+    jail.configure({"allow": []}, secrets={"key": {"env": "REAL_KEY"}})
+    said = jail.shell("touch ran", flag, status=2).stderr
+    assert "holds the secret key" in said and "only-the-gates" not in said
+    assert not (jail.work / "ran").exists()
+
+
 def test_nothing_runs_if_the_proxy_cannot(jail):
     (jail.binary.parent / "roots.pem").write_text("no PEM")
     assert "upstream.ca_file" in jail.shell("touch ran", status=2).stderr

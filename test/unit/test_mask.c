@@ -35,6 +35,24 @@ TEST_EACH(each_spelling_becomes_as_many_stars, COUNT_OF(spellings))
     mask_free(&mask);
 }
 
+static const char *const in_urls[] = {
+    "my%20pass%2A%21~%2F%3D", "my+pass%2A%21~%2F%3D", /* Python and Go */
+    "my%20pass*!~%2F%3D",                             /* JavaScript */
+    "my+pass*%21%7E%2F%3D",                           /* Java, and browsers' forms */
+    "my+pass%2A%21%7E%2F%3D",                         /* PHP */
+    "my%20pass*!~/=",                                 /* a whole URL */
+};
+
+TEST_EACH(url_encoders_differ_in_what_they_spare, COUNT_OF(in_urls))
+{
+    struct mask mask = mask_of("my pass*!~/=");
+    struct arena *arena = arena_new();
+    ck_assert_uint_eq(strspn(mask_text(&mask, span_of(in_urls[row]), arena).ptr, "*"),
+                      strlen(in_urls[row]));
+    arena_free(arena);
+    mask_free(&mask);
+}
+
 TEST_EACH(base64_is_masked_behind_a_user_of_any_length, 3)
 {
     struct mask mask = mask_of(SECRET);
