@@ -58,13 +58,19 @@ static void scan_at(struct findings *findings, const struct scan_rules *rules, c
     findings->place = outer;
 }
 
+static bool is_set_by(const struct header_rules *rules, const struct http_field *field)
+{
+    for (size_t i = 0; i < rules->set.count; i++)
+        if (rules->set.items[i].value.ptr == field->value.ptr)
+            return true;
+    return false;
+}
+
 /* What the operator had postern add may well be a credential. */
 static bool is_operators(const struct exchange *x, const struct http_field *field)
 {
-    for (size_t i = 0; i < x->edit.added.count; i++)
-        if (x->edit.added.items[i].value.ptr == field->value.ptr)
-            return !span_starts_nocase(field->name, SPAN("Sec-WebSocket-"));
-    return false;
+    return is_set_by(&x->terms->policy->headers, field) ||
+           (x->verdict.rule != NULL && is_set_by(&x->verdict.rule->headers, field));
 }
 
 static void append_field(struct buf *text, const struct exchange *x, const struct http_field *field)

@@ -35,13 +35,14 @@ def named_gzip(name):
 @pytest.mark.parametrize("path, fields, body, expected", [
     ("/?q=" + "".join(f"%{ord(c):02x}" for c in CANARY), [], b"", ("canary/1", "url")),
     ("/", [("X-Note", CANARY.encode().hex())], b"", ("canary/1", "header X-Note")),
+    ("/", [("User-Agent", f"{CANARY} (cut here)")], b"", ("canary/1", "header User-Agent")),
     ("/", [(CANARY, "1")], b"", ("canary/1", "header")),
     ("/", [("Authorization", "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode())], b"",
      ("github-token", "header Authorization")),
     ("/", [], b'{"a":"see\\nACME-123456"}', ("ticket", "body")),
     ("/", [GZIP], gzip.compress(bytes(2 * MIB) + TOKEN.encode()), ("github-token", "body")),
     ("/", [GZIP], named_gzip(CANARY), ("canary/1", "body")),
-], ids=["url", "hex", "name", "basic", "json", "gzip", "gzip-name"])
+], ids=["url", "hex", "edited", "name", "basic", "json", "gzip", "gzip-name"])
 def test_finding_is_blocked(proxy, origin, path, fields, body, expected):
     proxy.start({"payload": PAYLOAD})
     response = proxy.client("https").post(path, body, fields)
