@@ -16,7 +16,8 @@ static void add_spelling(struct secret_value *value, struct buf *spelling)
             arena_grow(value->arena, value->spellings, value->spelling_count, sizeof(struct span));
         value->spellings[value->spelling_count++] = arena_copy(value->arena, buf_peek(spelling));
     }
-    explicit_bzero(spelling->data, spelling->cap);
+    if (spelling->data != NULL)
+        explicit_bzero(spelling->data, spelling->cap);
     buf_free(spelling);
 }
 
