@@ -241,8 +241,10 @@ static enum step await_origin(struct exchange *x)
 static void release_origin(struct exchange *x)
 {
     egress_cancel(&x->call);
-    if (x->origin != NULL)
-        channel_release(x->origin);
+    if (x->origin == NULL)
+        return;
+    x->origin->is_cut = x->ending.is_set && x->ending.outcome == OUTCOME_CUT;
+    channel_release(x->origin);
     x->origin = NULL;
 }
 

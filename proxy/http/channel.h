@@ -56,6 +56,7 @@ struct channel {
     void *owner;
     bool may_not_begin; /* it can fail with FAULT_NOT_BEGUN */
     bool takes_no_more; /* the peer has declined the rest; `drained` follows */
+    bool is_cut;        /* set by its owner: a release drops what is queued, even after an end */
 };
 
 static inline void channel_attach(struct channel *channel, const struct channel_events *events,

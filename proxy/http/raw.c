@@ -92,7 +92,8 @@ static void raw_pause(struct channel *channel, bool paused)
 static void raw_release(struct channel *channel)
 {
     struct raw *raw = raw_of(channel);
-    stream_close(raw->stream, raw->sent_end ? STREAM_CLOSE_FLUSH : STREAM_CLOSE_RESET);
+    bool is_whole = raw->sent_end && !channel->is_cut;
+    stream_close(raw->stream, is_whole ? STREAM_CLOSE_FLUSH : STREAM_CLOSE_RESET);
     timer_stop(&raw->last_words);
     free(raw);
 }

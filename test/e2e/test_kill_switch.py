@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from kit import HOST, MIB, disk, http2, live
+from kit import HOST, KIB, MIB, disk, http2, live
 from kit.live import Flow
 from kit.message import length
 from kit.origin import say_nothing
@@ -72,6 +72,21 @@ def test_what_is_queued_for_a_slow_origin_never_arrives(proxy, origin):
     origin.wait_until_alone()
     assert origin.connections[0].wire.broken
     assert len(origin.request("/u").body) < proxy.log.response("/u")["bytes"]["sent"] - 32 * 1024
+
+
+def test_nor_does_it_from_a_tunnel_whose_client_has_finished(proxy, origin):
+    may_read, got = threading.Event(), []
+    origin.listen(7001, talk=lambda wire: may_read.wait(PATIENCE) and got.append(
+        sum(len(data) for data in iter(wire.read_some, b""))))
+    proxy.start({"allow": [{**live.tcp_rule(), "ports": [7001]}]})
+    client = proxy.client()
+    assert client.connect(f"{HOST}:7001").status == 200
+    client.send(bytes(192 * KIB))  # more than the origin's kernel takes, and less than postern does
+    client.half_close()
+    until(lambda: proxy.call("GET", "/v1/sessions/agent")["usage"]["upload"] == 192 * KIB, "all")
+    proxy.call("POST", "/v1/sessions/agent/suspend")
+    may_read.set()
+    assert until(lambda: got, "the origin's end")[0] < 192 * KIB
 
 
 def test_shared_and_idle_connections_to_origins_are_closed(proxy, origin):
