@@ -9,7 +9,7 @@
 
 #include "proxy/cli/commands.h"
 
-extern const struct flag reason_flag, by_flag, ttl_flag, label_flag, source_flag;
+extern const struct flag reason_flag, by_flag, ttl_flag, label_flag, source_flag, secret_flag;
 
 #define REMOTE_FLAGS &config_flag, &state_dir_flag, &json_flag
 #define CHANGE_FLAGS &reason_flag, &by_flag, REMOTE_FLAGS
@@ -44,6 +44,8 @@ void remote_add_text(struct remote *remote, const char *field, const char *text)
 void remote_add_flag(struct remote *remote, const struct flag *flag);
 /* --label and --source. */
 void remote_add_origin(struct remote *remote);
+/* --secret, with each value read from its variable or file. */
+void remote_add_secrets(struct remote *remote);
 /* A rule as it is typed: a host, a URL, or a line of YAML in braces. NULL if it is bad. */
 json_t *remote_read_rule(struct remote *remote, const char *text);
 /* A file of YAML or JSON. NULL if it is bad. */

@@ -1,4 +1,6 @@
 /* From what was typed to the body of a call. What the values mean is for the proxy to judge. */
+#include <stdlib.h>
+
 #include "lib/file.h"
 #include "proxy/cli/remote.h"
 #include "proxy/config/node.h"
@@ -12,6 +14,11 @@ const struct flag source_flag = {.name = "source",
                                  .value = "CIDR",
                                  .help = "An address or range that the sandbox calls from",
                                  .repeats = true};
+const struct flag secret_flag = {
+    .name = "secret",
+    .value = "SECRET",
+    .help = "A secret of its own, as 'NAME: {env: VARIABLE}' or 'NAME: {file: PATH}'",
+    .repeats = true};
 
 static json_t *string_of(struct remote *remote, const char *what, const char *text)
 {
@@ -117,4 +124,63 @@ json_t *remote_read_file(struct remote *remote, const char *path)
         remote->status = cli_fail(STATUS_USAGE, &error);
     buf_free(&bytes);
     return document;
+}
+
+/* Secrets. No message quotes what was typed for a value, which may be the value itself. */
+
+static bool fetch_value(const json_t *secret, struct buf *value, struct error *error)
+{
+    const char *variable = json_string_value(json_object_get(secret, "env"));
+    const char *path = json_string_value(json_object_get(secret, "file"));
+    if ((variable != NULL) == (path != NULL) || json_object_get(secret, "value") != NULL)
+        return fail(error, "give either env or file; others can read a command line");
+    if (path != NULL)
+        return file_read(path, FILE_MAX, value, error);
+    const char *text = getenv(variable);
+    if (text == NULL)
+        return fail(error, "its variable is not set; env takes a name, with no $");
+    buf_append(value, span_of(text));
+    return true;
+}
+
+/* Puts the value in place of where it comes from. */
+static bool fill_secret(json_t *secret, struct error *error)
+{
+    struct buf value = {0};
+    bool is_filled = fetch_value(secret, &value, error) &&
+                     (json_object_set_new(secret, "value",
+                                          json_stringn(buf_text(&value), buf_len(&value))) == 0 ||
+                      fail(error, "its value is not UTF-8"));
+    json_object_del(secret, "env");
+    json_object_del(secret, "file");
+    buf_free(&value);
+    return is_filled;
+}
+
+static void add_secret(struct remote *remote, json_t *secrets, const char *typed)
+{
+    json_t *entry = read_yaml(remote, "--secret", span_of(typed));
+    const char *name = json_object_iter_key(json_object_iter(entry));
+    json_t *secret = json_object_iter_value(json_object_iter(entry));
+    struct error error;
+    if (json_object_size(entry) != 1 || !json_is_object(secret))
+        remote->status = cli_misuse(
+            remote->call, "--secret takes 'NAME: {env: VARIABLE}' or 'NAME: {file: PATH}'");
+    else if (json_object_get(secrets, name) != NULL)
+        remote->status = cli_misuse(remote->call, "the secret %s is given twice", name);
+    else if (!fill_secret(secret, &error))
+        remote->status = cli_misuse(remote->call, "the secret %s: %s", name, error.text);
+    else
+        json_object_set(secrets, name, secret);
+    json_decref(entry);
+}
+
+void remote_add_secrets(struct remote *remote)
+{
+    size_t count = 0;
+    const char *const *typed = cli_values(remote->call, &secret_flag, &count);
+    if (count > 0)
+        json_object_set_new(remote->body, "secrets", json_object());
+    for (size_t i = 0; i < count; i++)
+        add_secret(remote, json_object_get(remote->body, "secrets"), typed[i]);
 }

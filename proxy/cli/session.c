@@ -67,6 +67,7 @@ static enum status create(const struct call *call)
     remote_add_flag(&remote, &ttl_flag);
     remote_add_flag(&remote, &certificate_flag);
     remote_add_origin(&remote);
+    remote_add_secrets(&remote);
     const json_t *made = remote_ask(&remote, "POST", "/v1/sessions");
     if (made != NULL)
         print_environment(&remote, made);
@@ -173,8 +174,10 @@ static enum status act(struct remote remote, const char *method, const char *res
 static enum status change(const struct call *call)
 {
     struct remote remote = remote_open(call);
-    if (!add_policy(&remote) && !cli_has(call, &ttl_flag))
-        remote.status = cli_misuse(call, "give --ttl, --policy, --policy-file or --allow");
+    if (!add_policy(&remote) && !cli_has(call, &ttl_flag) && !cli_has(call, &secret_flag))
+        remote.status =
+            cli_misuse(call, "give --ttl, --secret, --policy, --policy-file or --allow");
+    remote_add_secrets(&remote);
     remote_add_flag(&remote, &ttl_flag);
     return act(remote, "PATCH", "");
 }
@@ -208,7 +211,7 @@ static const struct command create_command = {
                "  postern session create build-42 --policy coding --ttl 1h --dotenv >sandbox.env\n",
     .operands = OPERANDS("[NAME]"),
     .flags = FLAGS(POLICY_FLAGS, &ttl_flag, &certificate_flag, &source_flag, &label_flag,
-                   &dotenv_flag, CHANGE_FLAGS),
+                   &secret_flag, &dotenv_flag, CHANGE_FLAGS),
     .run = create,
 };
 
@@ -229,9 +232,9 @@ static const struct command show_command = {
 
 static const struct command change_command = {
     .name = "change",
-    .summary = "Give a session another policy, or a lifetime that counts from now",
+    .summary = "Give a session another policy, secrets, or a lifetime that counts from now",
     .operands = OPERANDS("NAME"),
-    .flags = FLAGS(POLICY_FLAGS, &ttl_flag, CHANGE_FLAGS),
+    .flags = FLAGS(POLICY_FLAGS, &ttl_flag, &secret_flag, CHANGE_FLAGS),
     .run = change,
 };
 

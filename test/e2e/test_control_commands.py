@@ -77,6 +77,39 @@ def test_a_policy_from_a_file_is_the_one_from_the_configuration(proxy):
     proxy.log.one("session", session="own")
 
 
+def test_a_sessions_secrets_come_from_variables_and_files(proxy, origin):
+    proxy.start({"allow": [{"host": host, "credential": "key"} for host in (HOST, OTHER)]})
+    proxy.env["REAL_KEY"] = "from-a-variable"
+    made = data(proxy, "session", "create", "job", "--policy", "main",
+                "--secret", f"key: {{env: REAL_KEY, placeholder: API_KEY, hosts: {HOST}}}")
+    assert made["env"]["API_KEY"] and "from-a" not in json.dumps(made)
+
+    def sent(host, path):
+        assert proxy.client("https", host, login=f"job:{made['token']}").get(path).status == 200
+        return origin.request(path).get("Authorization")
+
+    assert sent(HOST, "/1") == "Bearer from-a-variable"
+    (proxy.folder / "key").write_text("\ufefffrom-a-file\r\n")
+    run(proxy, "session", "change", "job", "--secret", "key: {file: key}")
+    assert (sent(HOST, "/2"), sent(OTHER, "/3")) == ("Bearer from-a-file", None)
+
+
+def test_a_bad_secret_is_named_and_never_shown(proxy):
+    proxy.start()
+    proxy.env.update(SHORT="hunter2", GOOD="hunter2-hunter2")
+    for typed, complaint in [
+            (["hunter2"], "NAME: {env"), (["key=hunter2"], "NAME: {env"),
+            (["key: hunter2"], "NAME: {env"), (["key: {value: hunter2}"], "env or file"),
+            (["key: {env: GOOD, value: hunter2}"], "env or file"),
+            (["key: {env: GOOD, file: key}"], "env or file"), (["key: {env: hunter2}"], "not set"),
+            (["key: {env: SHORT}"], "printable"), (["key: {file: absent}"], "absent"),
+            (["key: {env: GOOD, host: a.test}"], "hosts"), (["key: {env: GOOD}"] * 2, "twice")]:
+        flags = [word for secret in typed for word in ("--secret", secret)]
+        text = said(proxy, "session", "create", "--policy", "main", *flags, status=2)
+        assert complaint in text and "hunter2" not in text, typed
+    assert not proxy.log.records("admin")
+
+
 def test_bad_words_change_nothing(proxy):
     proxy.start()
     (proxy.folder / "twice.yaml").write_text("deny: a.test\ndeny: b.test\n")
