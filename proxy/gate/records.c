@@ -7,6 +7,8 @@
 
 #define MOST_OF_A_STRANGERS_URL KIB
 #define MOST_OF_A_STRANGERS_FIELDS (2 * KIB)
+/* Every session has an audit budget, so only one that nears its end is saved as it is spent. */
+#define LITTLE_AUDIT_BUDGET (256 * MIB)
 
 static const char *name_of_rule(const struct exchange *x)
 {
@@ -189,4 +191,6 @@ void record_end(struct exchange *x)
     };
     tally_ended(x->gate->tally, &record);
     trail_finish(x->trail, &record);
+    if (audit_account_left(x->session->account) < LITTLE_AUDIT_BUDGET)
+        session_tell(x->session, NEWS_SPENDING);
 }

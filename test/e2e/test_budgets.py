@@ -112,6 +112,16 @@ def test_past_the_audit_budget_responses_are_hashed_and_uploads_refused(proxy, o
     assert proxy.client(source="127.0.0.2").post("/", body).status == 200
 
 
+def test_crash_does_not_renew_the_audit_budget(proxy):
+    proxy.start({"limits": {"audit": BUDGET}})
+    assert proxy.client().post("/", bytes(600 * KIB)).status == 200
+    proxy.log.one("response")
+    proxy.create()  # answered once all before it is on disk
+    proxy.crash()
+    proxy.serve()
+    assert proxy.call("GET", "/v1/sessions/agent")["usage"]["audit"] >= 600 * KIB
+
+
 def test_upload_stops_where_the_audit_budget_does(proxy, origin):
     proxy.start({"limits": {"audit": BUDGET}})
     proxy.refused(upload_in_chunks(proxy.client(), "/upload", 4 * MIB), 403, "budget_spent")
