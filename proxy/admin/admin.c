@@ -15,6 +15,9 @@
 #define BACKLOG 1024
 /* One that makes way is gone only at the end of the turn. */
 #define MOST_WITH_LEAVERS (ADMIN_CONNECTIONS_MAX + 16)
+/* How long a connection to the socket is given for its next call, so that a burst loses none. */
+#define GRACE SECOND
+#define MOST_WITH_GRACE 1024
 
 static void on_peer_closed(struct task *task)
 {
@@ -24,20 +27,29 @@ static void on_peer_closed(struct task *task)
     free(peer);
 }
 
+static bool makes_way(const struct api_peer *peer, size_t count)
+{
+    if (peer->standing == STANDING_LOCAL && count < MOST_WITH_GRACE &&
+        clock_now() - peer->idle_since < GRACE)
+        return false;
+    return !peer->is_calling || !api_peer_is_trusted(peer);
+}
+
 /* Idle connections make way, so that a harness that leaks them cannot lock out the kill switch.
  * Those that anybody could have made do so even within a call. False if there is still no room. */
 static bool make_room(struct admin *admin, enum standing standing)
 {
-    if (admin->peer_counts[standing] < ADMIN_CONNECTIONS_MAX)
-        return true;
+    size_t count = admin->peer_counts[standing];
     list_each (link, &admin->peers) {
         struct api_peer *peer = CONTAINER_OF(link, struct api_peer, link);
-        if (peer->standing == standing && !peer->is_leaving &&
-            (!peer->is_calling || !api_peer_is_trusted(peer))) {
-            peer->is_leaving = true;
-            tcp_stream_interrupt(peer->socket);
+        if (count < ADMIN_CONNECTIONS_MAX)
             break;
-        }
+        if (peer->standing != standing || !(peer->is_leaving || makes_way(peer, count)))
+            continue;
+        if (!peer->is_leaving)
+            tcp_stream_interrupt(peer->socket);
+        peer->is_leaving = true;
+        count--;
     }
     return standing == STANDING_LOCAL || admin->peer_counts[standing] < MOST_WITH_LEAVERS;
 }
@@ -52,6 +64,7 @@ static struct api_peer *admit(struct admin *admin, enum standing standing, int f
     struct api_peer *peer = mem_zalloc(1, sizeof *peer);
     peer->admin = admin;
     peer->standing = standing;
+    peer->idle_since = clock_now();
     peer->socket = tcp_stream_new(admin->registry->loop, fd);
     peer->on_closed.run = on_peer_closed;
     tcp_stream_when_freed(peer->socket, &peer->on_closed);

@@ -242,6 +242,27 @@ static bool read_ruling(struct api_call *call, struct ruling *ruling)
            (!ruling->allows || api_disk_is_available(call));
 }
 
+/* A grant comes before the policy's rules, so it takes over their mode and addresses, without which
+ * the host could not be reached. */
+static json_t *rule_for_host(const struct member *member, const struct question *question)
+{
+    struct url url;
+    struct verdict verdict = {0};
+    if (url_parse_authority(span_of(question->place), 0, &url) == NULL)
+        verdict = policy_judge_connect(member_terms(member)->policy, &url);
+    const struct rule *own = verdict.allowed || verdict.asks ? verdict.rule : NULL;
+    if (own == NULL || (own->mode == MODE_INSPECT && own->address_count == 0))
+        return mem_must(json_string(question->place));
+    json_t *rule = mem_must(json_pack("{s:s, s:[i], s:s}", "host", url.host.name, "ports", url.port,
+                                      "mode", rule_mode_name(own->mode)));
+    if (own->address_count > 0)
+        json_object_set_new(rule, "addresses", json_array());
+    for (size_t i = 0; i < own->address_count; i++)
+        json_array_append_new(json_object_get(rule, "addresses"),
+                              json_string(cidr_text(own->addresses[i]).text));
+    return rule;
+}
+
 void api_answer_approval(struct api_call *call)
 {
     struct ruling ruling = {0};
@@ -253,7 +274,7 @@ void api_answer_approval(struct api_call *call)
     const struct grant *grant = NULL;
     if (ruling.allows && (ruling.covers_host || question->is_wish)) {
         ruling.ttl = ruling.ttl > 0 ? ruling.ttl : USUAL_GRANT_TTL;
-        json_t *rule = mem_must(json_string(question->place));
+        json_t *rule = rule_for_host(member, question);
         grant = add_grant(call, member, rule, ruling.ttl, UNLIMITED);
         json_decref(rule);
         if (grant == NULL)

@@ -82,6 +82,7 @@ bool api_refuse(struct api_call *call, int status, const char *reason, const cha
 static void finish(struct api_call *call)
 {
     call->peer->is_calling = false;
+    call->peer->idle_since = clock_now();
     channel_release(call->channel);
     task_cancel(&call->step);
     timer_stop(&call->deadline);
@@ -166,7 +167,10 @@ static void on_hung_up(void *owner)
 static void on_failed(void *owner, enum fault fault, const char *detail)
 {
     ((struct api_call *)owner)->is_lost |= fault == FAULT_GONE;
-    find_flaw(owner, 400, detail);
+    if (fault == FAULT_TOO_SLOW)
+        find_flaw(owner, 408, "the head took more than 30 seconds");
+    else
+        find_flaw(owner, 400, detail);
 }
 
 static void on_deadline(struct timer *timer)

@@ -16,6 +16,7 @@ struct api_peer {
     struct task on_closed;
     enum standing standing;
     char who[96];
+    usec idle_since;
     bool is_calling, is_committing, is_leaving;
 };
 

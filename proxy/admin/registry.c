@@ -1,7 +1,10 @@
 /* The sessions as a whole: restored, brought in line with a configuration, and added to. */
 #include "proxy/admin/member.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+
+#include "proxy/config/kinds.h"
 
 struct member *registry_find(const struct registry *registry, struct span name)
 {
@@ -87,6 +90,30 @@ static void rename_ended(const struct member *ended)
     free(json);
 }
 
+struct departed_key {
+    char text[NAME_MAX_LENGTH + sizeof "/configured"];
+};
+
+static struct departed_key key_while_borrowed(const char *name)
+{
+    struct departed_key key;
+    snprintf(key.text, sizeof key.text, "%s/configured", name);
+    return key;
+}
+
+/* A configured session that has left the file gives up its name, but not its stops or spending. */
+static void borrow_name(struct registry *registry, const char *name)
+{
+    json_t *value = json_object_get(registry->departed, name);
+    if (value == NULL)
+        return;
+    json_object_set(registry->departed, key_while_borrowed(name).text, value);
+    if (registry->journal != NULL)
+        saved_write_departed(key_while_borrowed(name).text, value,
+                             journal_changes(registry->journal));
+    json_object_del(registry->departed, name);
+}
+
 struct member *registry_create(struct registry *registry, struct charter *charter, char *json,
                                const struct token_hash *token, usec ttl)
 {
@@ -96,7 +123,7 @@ struct member *registry_create(struct registry *registry, struct charter *charte
         rename_ended(namesake);
     if (namesake != NULL)
         member_free(namesake);
-    json_object_del(registry->departed, charter->session.name);
+    borrow_name(registry, charter->session.name);
     struct member *member = member_new(registry, charter, json, token, NULL);
     member->expires = MIN(member->created + ttl, UNLIMITED);
     directory_add(&registry->directory, member->session);
@@ -195,9 +222,12 @@ static struct member *welcome(struct registry *registry, const struct session_co
         member_new(registry, charter, NULL, session->token != NULL ? &token : NULL, NULL);
     charter_release(charter);
     struct saved saved;
-    if (saved_read(json_object_get(registry->departed, session->name), &saved))
+    struct departed_key borrowed = key_while_borrowed(session->name);
+    if (saved_read(json_object_get(registry->departed, session->name), &saved) ||
+        saved_read(json_object_get(registry->departed, borrowed.text), &saved))
         saved_restore(&saved, member);
     json_object_del(registry->departed, session->name);
+    json_object_del(registry->departed, borrowed.text);
     directory_add(&registry->directory, member->session);
     return member;
 }

@@ -95,6 +95,7 @@ void saved_write_usage(struct member *member, struct buf *out);
 int64_t saved_usage_of(const struct member *member);
 void saved_write_switch(const struct registry *registry, struct buf *out);
 void saved_write_drop(const struct member *member, struct buf *out);
+void saved_write_departed(const char *key, const json_t *value, struct buf *out);
 void saved_write_all(void *registry, struct buf *out);
 /* The member as the journal would have it. */
 json_t *saved_value_of(const struct member *member);

@@ -117,19 +117,23 @@ void saved_write_drop(const struct member *member, struct buf *out)
     end_change(out);
 }
 
+void saved_write_departed(const char *key, const json_t *value, struct buf *out)
+{
+    char *text = mem_must(json_dumps(value, JSON_COMPACT));
+    begin_change(out, "put", key);
+    jw_raw(out, "value", span_of(text));
+    end_change(out);
+    free(text);
+}
+
 void saved_write_all(void *registry, struct buf *out)
 {
     struct registry *r = registry;
     const char *name = NULL;
     json_t *value = NULL;
     saved_write_switch(r, out);
-    json_object_foreach (r->departed, name, value) {
-        char *text = mem_must(json_dumps(value, JSON_COMPACT));
-        begin_change(out, "put", name);
-        jw_raw(out, "value", span_of(text));
-        end_change(out);
-        free(text);
-    }
+    json_object_foreach (r->departed, name, value)
+        saved_write_departed(name, value, out);
     list_each (link, &r->members)
         saved_write_member(CONTAINER_OF(link, struct member, link), out);
 }

@@ -144,15 +144,21 @@ static bool gets_turn(struct exchange *x)
     return false;
 }
 
-static bool take_use(struct exchange *x, struct grant *grant)
+static bool finds_use(struct exchange *x, struct grant *grant)
 {
     if (!grant_take_use(grant))
-        return exchange_refuse(x, REASON_HOST_NOT_ALLOWED, "its grant has just been used up");
+        return false;
     if (grant->uses_left < UNLIMITED)
         session_tell(x->session, NEWS_SPENDING);
     grant_release(x->used_grant);
     x->used_grant = grant_hold(grant);
     return true;
+}
+
+static bool take_use(struct exchange *x, struct grant *grant)
+{
+    return finds_use(x, grant) ||
+           exchange_refuse(x, REASON_HOST_NOT_ALLOWED, "its grant has just been used up");
 }
 
 /* The method, and what else an origin could take the request for: a yes to GET is none to those. */
@@ -258,6 +264,32 @@ static bool needs_grant(const struct exchange *x)
     return verdict.asks ? !x->verdict.asks : !verdict.allowed;
 }
 
+static bool leaves_requests_alone(const struct rule *rule)
+{
+    if (rule == NULL)
+        return true;
+    const struct header_rules *headers = &rule->headers;
+    return rule->credential == NULL && rule->scan == NULL && rule->json == NULL &&
+           rule->mcp == NULL && headers->only.items == NULL &&
+           headers->strip.count + headers->keep.count + headers->set.count == 0;
+}
+
+/* A held request that `rule` has come to allow goes on, and lasts only as long as that does. It was
+ * edited and recorded under its ask rule, so if the two could differ it takes an operator's yes. */
+static void end_hold(struct exchange *x, const struct rule *rule, struct grant *grant)
+{
+    struct questions *questions = &x->session->questions;
+    enum answer answer = questions_peek(questions, x->question);
+    bool is_alike = leaves_requests_alone(x->verdict.rule) && leaves_requests_alone(rule);
+    bool may_go = answer == ANSWER_NONE_YET ? is_alike : answer == ANSWER_ALLOW;
+    if (!may_go || (grant != NULL && grant != x->used_grant && !finds_use(x, grant)))
+        return;
+    questions_withdraw(questions, x->question);
+    x->question = NULL;
+    x->verdict.asks = false;
+    exchange_wake(x);
+}
+
 static bool verdict_stands(struct exchange *x)
 {
     struct grant *grant = NULL;
@@ -273,6 +305,8 @@ static bool verdict_stands(struct exchange *x)
     if (!egress_may_go_on(x->gate->egress, &x->call, verdict.rule))
         return exchange_refuse(x, REASON_ADDRESS_NOT_ALLOWED, NULL);
     x->latest_rule = verdict.rule;
+    if (x->question != NULL && !verdict.asks)
+        end_hold(x, verdict.rule, grant);
     bool has_new_grant = grant != NULL && grant != x->used_grant && needs_grant(x);
     return !has_new_grant || take_use(x, grant);
 }
@@ -286,7 +320,10 @@ static bool renew_terms(struct exchange *x)
         return true;
     }
     x->latest_terms = terms;
-    bool stands = verdict_stands(x);
+    struct suspect suspect = EXCHANGE_SUSPECT(x);
+    suspect.terms = terms;
+    tripwires_see_host(&suspect, &x->url.host, ALARM_SUSPEND);
+    bool stands = session_is_running(x) && verdict_stands(x);
     if (old != x->terms)
         terms_release(old);
     return stands;

@@ -91,6 +91,8 @@ static enum step judge(struct exchange *x)
 /* A client that has closed has most likely given up, and must not use up an answer. */
 static enum step await_answer(struct exchange *x)
 {
+    if (x->question == NULL)
+        return go_to(x, STAGE_AWAIT_RECORD); /* a rule has come to allow it */
     if (questions_peek(&x->session->questions, x->question) == ANSWER_NONE_YET &&
         !x->client_has_hung_up && !x->gate->is_draining &&
         may_wait(x, x->gate->config->timeouts.approval))

@@ -25,14 +25,17 @@ void questions_free(struct questions *questions)
 static size_t forget_lapsed(struct questions *questions, usec now)
 {
     size_t open = 0;
-    list_each (link, &questions->list) {
+    struct list all;
+    list_init(&all);
+    list_splice(&all, &questions->list);
+    for (struct list *link; (link = list_shift(&all)) != NULL;) {
         struct question *question = question_of(link);
         if (question->lapses > now || question->held > 0) {
             open += question->answer == ANSWER_NONE_YET;
-            continue;
+            list_append(&questions->list, link);
+        } else {
+            free(question);
         }
-        list_remove(link);
-        free(question);
     }
     return open;
 }
@@ -108,6 +111,14 @@ enum answer questions_let_go(struct questions *questions, struct question *quest
     question->held--;
     pthread_mutex_unlock(&questions->lock);
     return answer;
+}
+
+void questions_withdraw(struct questions *questions, struct question *question)
+{
+    pthread_mutex_lock(&questions->lock);
+    if (--question->held == 0 && question->answer == ANSWER_NONE_YET)
+        question->lapses = 0;
+    pthread_mutex_unlock(&questions->lock);
 }
 
 void questions_visit(struct questions *questions,

@@ -57,6 +57,8 @@ struct question *questions_ask(struct questions *questions, const struct asking 
 enum answer questions_peek(struct questions *questions, const struct question *question);
 /* Gives up a held question, and returns the answer that counts for its request. */
 enum answer questions_let_go(struct questions *questions, struct question *question);
+/* Gives up one whose request needs no answer now. Unless another waits for it, it is closed. */
+void questions_withdraw(struct questions *questions, struct question *question);
 
 /* Calls `visit` for each that is open, under the lock. */
 void questions_visit(struct questions *questions,

@@ -7,6 +7,9 @@ import jsonschema
 import pytest
 
 from kit import HOST, MIB, OTHER, openapi
+from kit.admin import begin, on_socket
+from kit.message import Response
+from kit.waiting import until
 
 SESSIONS = "/v1/sessions"
 JOB = SESSIONS + "/job"
@@ -178,6 +181,29 @@ def test_a_session_has_at_most_64_grants(proxy):
     assert proxy.call("DELETE", f"{GRANTS}?id={ids[0]}")["count"] == 1
     proxy.call("POST", GRANTS, GRANT, status=201)
     proxy.log.wait("admin", 65, action="grant")
+
+
+def test_a_burst_of_calls_is_answered_and_idle_connections_make_way(proxy):
+    proxy.start()
+    wires = [on_socket(proxy) for _ in range(100)]
+    proxy.call("GET", "/healthz")  # so all have been accepted
+    assert [begin(wire, "/healthz").status for wire in wires] == [200] * 100
+    crowded = proxy.descriptors()
+    until(lambda: proxy.call("GET", "/healthz") and proxy.descriptors() <= crowded - 36, "room")
+
+
+@pytest.mark.long
+def test_a_call_that_is_too_slow_gets_408_and_changes_nothing(proxy):
+    proxy.start()
+    wires = [on_socket(proxy), on_socket(proxy)]
+    wires[0].send(b"POST /v1/suspend HTTP/1.1\r\nContent-Length: 2\r\n\r\n{")
+    wires[1].send(b"POST /v1/suspend HTTP/1.1\r\n")
+    for wire in wires:
+        wire.sock.settimeout(60)
+        response = Response.read_head(wire)
+        response.read_body()
+        assert (response.status, json.loads(response.body)["reason"]) == (408, "client_timeout")
+    proxy.call("GET", "/readyz")
 
 
 def test_pages_miss_nothing_while_sessions_come_and_go(proxy):

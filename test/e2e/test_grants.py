@@ -6,7 +6,7 @@ import pytest
 
 from kit import HOST, OTHER, live
 from kit.live import Flow
-from kit.traffic import in_parallel
+from kit.traffic import in_background, in_parallel
 from kit.waiting import until
 
 GRANTS = "/v1/sessions/agent/grants"
@@ -154,6 +154,69 @@ def test_client_that_gave_up_does_not_use_the_answer(proxy, origin):
     assert proxy.log.response("/a")["reason"] == "approval_pending"
     answer(proxy)
     assert other(proxy, "http").get("/a").status == 200 and origin.paths() == ["/a"]
+
+
+def hold(proxy, path="/held"):
+    client = other(proxy, "http")
+    client.begin("GET", path)
+    return client
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("by", ["grant", "reload"])
+def test_held_request_is_released_by_a_rule_that_comes_to_allow_it(proxy, by):
+    proxy.start(ASKING, timeouts={"approval": "10m"})
+    covered, _ = hold(proxy), hold(proxy, "/other")
+    questions(proxy, 2)
+    rule = {"host": OTHER, "paths": "/held"}
+    if by == "grant":
+        grant(proxy, rule)
+    else:
+        proxy.configure({**ASKING, "allow": [rule]})
+        proxy.call("POST", "/v1/reload")
+    assert covered.response().status == 200
+    assert questions(proxy)[0]["url"].endswith("/other")
+
+
+@pytest.mark.threads
+def test_grant_releases_no_more_than_its_uses(proxy, origin):
+    proxy.start(ASKING, timeouts={"approval": "10m"}, workers=4)
+    clients = [hold(proxy) for _ in range(4)]
+    until(lambda: questions(proxy)[0]["held"] == 4, "four held requests")
+    grant(proxy, uses=1)
+    assert questions(proxy)[0]["held"] == 3
+    answer(proxy, "deny")
+    assert sorted(client.response().status for client in clients) == [200, 403, 403, 403]
+
+
+@pytest.mark.parametrize("asked, granted", [
+    ({"credential": "key"}, {}), ({}, {"mcp": {"tools": "search"}}),
+    ({}, {"headers": {"strip": "X-Team"}})], ids=["credential", "mcp", "headers"])
+def test_grant_releases_nothing_that_it_would_have_treated_otherwise(proxy, asked, granted):
+    proxy.env["KEY"] = "a-key-of-some-length"
+    proxy.start({"ask": [{"host": OTHER, **asked}]}, timeouts={"approval": "10m"},
+                secrets={"key": {"env": "KEY"}})
+    other(proxy).begin("GET", "/held")
+    questions(proxy)
+    grant(proxy, {"host": OTHER, **granted})
+    assert questions(proxy)[0]["held"] == 1
+
+
+@pytest.mark.parametrize("kind", ["http", "tcp"])
+def test_yes_to_a_host_reaches_it_as_the_rule_would_until_it_is_withdrawn(
+        proxy, origin, resolver, kind):
+    live.serve(origin)
+    rule = live.tcp_rule(OTHER)
+    if kind == "http":
+        rule = {"host": OTHER, "addresses": "127.0.0.8/30"}
+        resolver.names[OTHER] = ["127.0.0.9"]
+        origin.listen(80, "127.0.0.9")
+    proxy.start({"ask": [rule]})
+    operator = in_background(lambda: answer(proxy, scope="host"))
+    flows = [Flow(proxy, kind, OTHER) for _ in range(2)]
+    operator.join()
+    proxy.call("DELETE", GRANTS)
+    assert not any(flow.passes() for flow in flows)
 
 
 def test_questions_are_bounded(proxy):

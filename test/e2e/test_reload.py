@@ -93,6 +93,26 @@ def test_session_that_leaves_the_file_and_returns_is_still_stopped_and_spent(pro
     assert proxy.client().post("/", bytes(600)).status == 200
 
 
+def test_revoked_session_stays_so_though_the_api_borrows_its_name(proxy):
+    proxy.start()
+    proxy.call("DELETE", "/v1/sessions/agent")
+    reload(proxy, sessions={})
+    assert proxy.client(login=proxy.create(name="agent")).get().status == 200
+    proxy.call("DELETE", "/v1/sessions/agent")
+    proxy.crash()
+    proxy.serve()
+    reload(proxy)
+    proxy.refused(proxy.client().get(), 403, "session_revoked")
+
+
+def test_new_tripwire_sees_the_flows_that_are_live(proxy):
+    proxy.start(BOTH)
+    flow, bystander = Flow(proxy, "tcp", OTHER), Flow(proxy, login=proxy.create())
+    reload(proxy, {**BOTH, "tripwires": [{"hosts": OTHER, "action": "suspend"}]})
+    assert not flow.passes() and bystander.passes()
+    assert proxy.log.one("alert", session="agent")["host"] == OTHER
+
+
 def test_revoked_session_keeps_a_source_that_it_takes_over(proxy):
     def sessions(first, second):
         return {name: {"policy": "main", "sources": source} for name, source
