@@ -1,5 +1,6 @@
 """The modes `tunnel` and `tcp` pass bytes unread, and the log measures them."""
 
+import socket
 import threading
 
 import pytest
@@ -108,6 +109,7 @@ def test_tcp_holds_back_both_senders_when_neither_side_reads(proxy, origin):
     assert settled(lambda: client.sent) < 48 * MIB
     assert settled(lambda: origin.connections[0].wire.sent) < 48 * MIB
     assert proxy.log.one("request")["mode"] == "tcp"
+    client.sock.shutdown(socket.SHUT_RDWR)  # or the blocked sender keeps it open through a close
 
 
 def test_connect_is_recorded_before_the_origin_is_dialled(proxy, origin):
