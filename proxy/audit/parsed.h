@@ -33,6 +33,13 @@ static inline bool record_is(const struct record *record, const char *event)
     return jr_is(record_get(record, "event"), event);
 }
 
+/* `session` is a name or a `session_id`. */
+static inline bool record_is_of(const struct record *record, const char *session)
+{
+    return jr_is(record_get(record, "session"), session) ||
+           jr_is(record_get(record, "session_id"), session);
+}
+
 /* Reads an RFC 3339 time, as in records. It may stop after the day or the minute, and is in UTC
  * unless it says otherwise. */
 MUST_USE bool stamp_parse(struct span text, usec *time);

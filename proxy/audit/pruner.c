@@ -12,7 +12,6 @@
 #include "lib/file.h"
 #include "lib/jw.h"
 #include "proxy/audit/parsed.h"
-#include "proxy/audit/retention.h"
 
 #define LOOK_INTERVAL SECOND
 #define WAIT_INTERVAL (5 * MILLISECOND)
@@ -36,27 +35,37 @@ static struct order_path order_path(const char *state_dir, const char *stage)
 #define LEFT(state_dir) (order_path(state_dir, "order").text)
 #define TAKEN(state_dir) (order_path(state_dir, "taken").text)
 
+/* AGE SIZE EXPIRY, and a session if it is for one. */
+struct order {
+    char text[80 + PRUNE_SESSION_MAX];
+    struct retention_goal goal;
+};
+
 /* False also for one whose sender has given up, so that none acts long after it was meant. */
-static bool read_order(const char *path, struct audit_retention *limits)
+static bool read_order(const char *path, struct order *order)
 {
-    char text[80];
-    ssize_t size = readlink(path, text, sizeof text);
-    struct span rest = {text, (size_t)MAX(size, 0)};
+    *order = (struct order){.goal.may_thin = true};
+    ssize_t size = readlink(path, order->text, sizeof order->text - 1);
+    struct span rest = {order->text, (size_t)MAX(size, 0)};
     usec expires = 0;
-    return span_to_number(span_cut(&rest, ' '), UNLIMITED, &limits->age) &&
-           span_to_number(span_cut(&rest, ' '), UNLIMITED, &limits->size) &&
-           span_to_number(rest, UNLIMITED, &expires) && clock_wall() < expires;
+    bool is_valid = span_to_number(span_cut(&rest, ' '), UNLIMITED, &order->goal.limits.age) &&
+                    span_to_number(span_cut(&rest, ' '), UNLIMITED, &order->goal.limits.size) &&
+                    span_to_number(span_cut(&rest, ' '), UNLIMITED, &expires);
+    order->goal.session = rest.len > 0 ? rest.ptr : NULL;
+    return is_valid && clock_wall() < expires;
 }
 
-bool prune_order_leave(const char *state_dir, struct audit_retention limits, struct error *error)
+bool prune_order_leave(const char *state_dir, struct retention_goal goal, struct error *error)
 {
-    if (read_order(LEFT(state_dir), &(struct audit_retention){0}))
+    struct order order;
+    if (read_order(LEFT(state_dir), &order))
         return fail(error, "another `audit prune` is waiting on %s", state_dir);
     prune_order_withdraw(state_dir);
-    char text[80];
-    snprintf(text, sizeof text, "%" PRId64 " %" PRId64 " %" PRId64, limits.age, limits.size,
-             clock_wall() + PRUNE_ORDER_PATIENCE);
-    return symlink(text, LEFT(state_dir)) == 0 || fail(error, "cannot write in %s: %m", state_dir);
+    snprintf(order.text, sizeof order.text, "%" PRId64 " %" PRId64 " %" PRId64 " %s",
+             goal.limits.age, goal.limits.size, clock_wall() + PRUNE_ORDER_PATIENCE,
+             goal.session != NULL ? goal.session : "");
+    return symlink(order.text, LEFT(state_dir)) == 0 ||
+           fail(error, "cannot write in %s: %m", state_dir);
 }
 
 void prune_order_withdraw(const char *state_dir)
@@ -123,6 +132,22 @@ static bool sync_log(const char *log_dir, struct error *error)
     return synced;
 }
 
+static void describe(struct buf *out, const struct retention_plan *plan)
+{
+    if (plan->goal.session != NULL)
+        jw_string(out, "session", plan->goal.session);
+    if (plan->doomed > 0) {
+        jw_number(out, "first_seq", plan->first_seq);
+        jw_string(out, "before", stamp_of(plan->before).text);
+    }
+    jw_number(out, "files", (int64_t)plan->doomed);
+    if (plan->thinned.count > 0) {
+        jw_number(out, "blobs_before_seq", named_blobs_end(&plan->thinned));
+        jw_number(out, "blobs", (int64_t)plan->thinned.count);
+    }
+    jw_number(out, "size", plan->freed);
+}
+
 /* The record comes first, except on a full disk, where only the removal makes room for it. */
 static bool record_and_remove(struct pruner *pruner, const struct retention_plan *plan,
                               const char *cause, struct error *error)
@@ -134,29 +159,26 @@ static bool record_and_remove(struct pruner *pruner, const struct retention_plan
     buf_clear(out);
     jw_string(out, "event", "prune");
     jw_string(out, "by", cause);
-    jw_number(out, "first_seq", plan->first_seq);
-    jw_string(out, "before", stamp_of(plan->before).text);
-    jw_number(out, "files", (int64_t)plan->doomed);
-    jw_number(out, "size", plan->freed);
+    describe(out, plan);
     errand->entry = (struct entry){.time = clock_wall(), .size = buf_len(out)};
     buf_append_byte(out, '\n');
     run_errand(pruner, errand);
     return (is_out(errand) || sync_log(plan->log_dir, error)) && retention_remove(plan, error);
 }
 
-static void prune(struct pruner *pruner, struct audit_retention limits, bool is_ordered)
+static void prune(struct pruner *pruner, struct retention_goal goal, bool is_ordered)
 {
     const char *log_dir = pruner->disk->directory;
     struct retention_plan plan;
     struct error error;
-    bool is_well = retention_plan(&plan, log_dir, limits, &error);
+    bool is_well = retention_plan(&plan, log_dir, goal, &error);
     if (is_well && (plan.last_file_is_due || (plan.last_file_is_ripe && !is_ordered)) &&
         !is_out(&pruner->turning)) {
         run_errand(pruner, &pruner->turning);
         retention_plan_free(&plan);
-        is_well = retention_plan(&plan, log_dir, limits, &error);
+        is_well = retention_plan(&plan, log_dir, goal, &error);
     }
-    if (is_well && plan.doomed > 0)
+    if (is_well && plan.doomed + plan.thinned.count > 0)
         is_well = record_and_remove(pruner, &plan, is_ordered ? "command" : "retain", &error);
     retention_plan_free(&plan);
     if (!is_well && (is_ordered || strcmp(error.text, pruner->last_failure.text) != 0))
@@ -166,15 +188,15 @@ static void prune(struct pruner *pruner, struct audit_retention limits, bool is_
 
 static void take_order(struct pruner *pruner)
 {
-    struct audit_retention limits;
-    if (!read_order(LEFT(pruner->state_dir), &limits))
+    struct order order;
+    if (!read_order(LEFT(pruner->state_dir), &order))
         return;
     int mark = open(TAKEN(pruner->state_dir), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (mark >= 0) {
         close(mark);
         prune_order_withdraw(pruner->state_dir);
     }
-    prune(pruner, limits, true);
+    prune(pruner, order.goal, true);
     unlink(mark >= 0 ? TAKEN(pruner->state_dir) : LEFT(pruner->state_dir));
 }
 
@@ -191,7 +213,7 @@ static void *run_pruner(void *context)
         take_order(pruner);
         usec began = clock_now();
         if (began >= due) {
-            prune(pruner, limits, false);
+            prune(pruner, (struct retention_goal){.limits = limits}, false);
             due = began + MIN(RESTING_FACTOR * (clock_now() - began), 10 * MINUTE);
         }
     } while (service_take(&pruner->service, &none, clock_now() + LOOK_INTERVAL));

@@ -6,10 +6,12 @@
 #ifndef POSTERN_AUDIT_PRUNER_H
 #define POSTERN_AUDIT_PRUNER_H
 
+#include "proxy/audit/retention.h"
 #include "proxy/audit/writer.h"
 
 /* How long an order waits to be taken up. */
 #define PRUNE_ORDER_PATIENCE (30 * SECOND)
+#define PRUNE_SESSION_MAX 255
 
 /* A batch that the pruner lends to the writer. */
 struct errand {
@@ -35,7 +37,7 @@ MUST_USE bool pruner_start(struct pruner *pruner, struct error *error);
 void pruner_free(struct pruner *pruner);
 
 /* From any process. */
-MUST_USE bool prune_order_leave(const char *state_dir, struct audit_retention limits,
+MUST_USE bool prune_order_leave(const char *state_dir, struct retention_goal goal,
                                 struct error *error);
 /* Waits until it is done. An order that nobody takes up is withdrawn. */
 MUST_USE bool prune_order_await(const char *state_dir, struct error *error);

@@ -124,16 +124,17 @@ static bool find_first_seq(struct retention_plan *plan, struct error *error)
                  path));
 }
 
-static void choose_cut(struct retention_plan *plan, const struct scales *scales,
-                       struct audit_retention limits)
+static void choose_cut(struct retention_plan *plan, const struct scales *scales)
 {
-    usec now = clock_wall();
+    struct audit_retention limits = plan->goal.limits;
+    usec now = plan->made;
     size_t last = scales->count - 1;
     for (size_t i = 0; i <= last; i++)
         plan->size += scales->weights[i];
-    for (size_t i = 0; i <= last; i++) {
+    for (size_t i = 0; i <= last && plan->goal.session == NULL; i++) {
         usec next_began = i < last && scales->began[i + 1] > 0 ? scales->began[i + 1] : now;
-        if (plan->size - plan->freed <= limits.size &&
+        int64_t loose = plan->goal.may_thin ? scales->weights[i] - plan->files.items[i].size : 0;
+        if (plan->size - plan->freed - loose <= limits.size &&
             now - file_ended(&plan->files.items[i], next_began) <= limits.age)
             break;
         plan->last_file_is_due = i == last && has_substance(&plan->files.items[last]);
@@ -145,10 +146,22 @@ static void choose_cut(struct retention_plan *plan, const struct scales *scales,
                               has_substance(&plan->files.items[last]);
 }
 
-bool retention_plan(struct retention_plan *plan, const char *log_dir, struct audit_retention limits,
+static bool choose_blobs(struct retention_plan *plan, struct error *error)
+{
+    struct named_blobs *blobs = &plan->thinned;
+    const char *session = plan->goal.session;
+    if (!named_blobs_find(blobs, plan->log_dir, &plan->files, plan->doomed, session, error))
+        return false;
+    named_blobs_doom(blobs, session != NULL ? blobs->size : plan->size - plan->freed,
+                     plan->goal.limits);
+    plan->freed += blobs->size;
+    return true;
+}
+
+bool retention_plan(struct retention_plan *plan, const char *log_dir, struct retention_goal goal,
                     struct error *error)
 {
-    *plan = (struct retention_plan){.log_dir = log_dir};
+    *plan = (struct retention_plan){.log_dir = log_dir, .goal = goal, .made = clock_wall()};
     const struct log_files *files = &plan->files;
     if (!log_files_list(&plan->files, log_dir, error))
         return false;
@@ -168,8 +181,9 @@ bool retention_plan(struct retention_plan *plan, const char *log_dir, struct aud
     }
     if (!visit_blobs(log_dir, weigh, &scales, error))
         return false;
-    choose_cut(plan, &scales, limits);
-    return plan->doomed == 0 || find_first_seq(plan, error);
+    choose_cut(plan, &scales);
+    return (plan->doomed == 0 || find_first_seq(plan, error)) &&
+           (!goal.may_thin || plan->last_file_is_due || choose_blobs(plan, error));
 }
 
 void retention_plan_free(struct retention_plan *plan)
@@ -207,12 +221,9 @@ static bool spare_blobs_of(struct sweep *sweep, const char *path, struct error *
 
 /* The store touches a blob before it counts on it. It does that either before the blob is moved
  * aside, which shows here, or after, and then finds none and makes it anew. */
-static bool remove_if_old(void *context, const struct blob_file *blob, struct error *error)
+static bool remove_unless_touched(const struct sweep *sweep, const struct blob_file *blob,
+                                  struct error *error)
 {
-    const struct sweep *sweep = context;
-    if (blob->passed >= sweep->plan->before ||
-        table_get(&sweep->spared, span_of(blob->name)) != NULL)
-        return true;
     struct blob_file again;
     /* On a full disk even a new name may find no room, and then nothing is being stored. */
     if (rename(blob->path, sweep->aside) != 0)
@@ -222,6 +233,29 @@ static bool remove_if_old(void *context, const struct blob_file *blob, struct er
         return rename(sweep->aside, blob->path) == 0 ||
                fail(error, "cannot put %s back from %s: %m", blob->path, sweep->aside);
     return unlink(sweep->aside) == 0 || fail(error, "cannot remove %s: %m", sweep->aside);
+}
+
+static bool remove_if_old(void *context, const struct blob_file *blob, struct error *error)
+{
+    const struct sweep *sweep = context;
+    return blob->passed >= sweep->plan->before ||
+           table_get(&sweep->spared, span_of(blob->name)) != NULL ||
+           remove_unless_touched(sweep, blob, error);
+}
+
+/* The log is read anew, since one that was stored just before the plan may be named only now. */
+static bool thin(const struct sweep *sweep, const struct log_files *kept, struct error *error)
+{
+    const struct retention_plan *plan = sweep->plan;
+    int64_t end = named_blobs_end(&plan->thinned);
+    struct named_blobs blobs;
+    bool thinned = named_blobs_find(&blobs, plan->log_dir, kept, 0, plan->goal.session, error);
+    for (size_t i = 0; thinned && i < blobs.count && blobs.items[i]->seq < end; i++) {
+        struct blob_file blob = {.path = blobs.items[i]->path};
+        thinned = !look_at(blob.path, &blob) || blob.passed >= plan->made ||
+                  remove_unless_touched(sweep, &blob, error);
+    }
+    return thinned;
 }
 
 static void remove_empty_days(const struct sweep *sweep)
@@ -252,7 +286,8 @@ bool retention_remove(const struct retention_plan *plan, struct error *error)
             break;
         removed = spare_blobs_of(&sweep, kept.items[i].path, error);
     }
-    removed = removed && visit_blobs(plan->log_dir, remove_if_old, &sweep, error);
+    removed = removed && visit_blobs(plan->log_dir, remove_if_old, &sweep, error) &&
+              (plan->thinned.count == 0 || thin(&sweep, &kept, error));
     remove_empty_days(&sweep);
     log_files_free(&kept);
     table_free(&sweep.spared);

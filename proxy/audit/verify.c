@@ -17,6 +17,13 @@
 /* How often the work begins again because the log was pruned meanwhile. */
 #define ATTEMPTS_MAX 5
 
+/* What `prune` records say of blobs that went ahead of their files. Such a record comes after those
+ * that it excuses, so this lasts from one attempt to the next. */
+struct thinnings {
+    struct table ends; /* from a session, or "" for all, to its highest `blobs_before_seq` */
+    bool has_grown;
+};
+
 struct verifier {
     const char *log_dir;
     const struct keyring *ring;
@@ -33,6 +40,8 @@ struct verifier {
     bool starts_late;                    /* with a checkpoint, as a pruned log does */
     struct span excused;                 /* JSON that names the ids or blobs which may be absent */
     int64_t pruned_to, signed_pruned_to; /* what the latest `prune` record gives as `first_seq` */
+    struct thinnings *thinnings;
+    struct span unsigned_thinning; /* the line of one that awaits its checkpoint */
 
     struct table remembered; /* from a blob's name to its size, both in `memory` */
     struct arena *memory;
@@ -77,12 +86,39 @@ static bool check_blob(struct verifier *verifier, const struct stored_body *body
     return true;
 }
 
+static void note_thinning(struct verifier *verifier, struct span line)
+{
+    struct table *ends = &verifier->thinnings->ends;
+    struct span session = jr_word(jr_get(line, "session"));
+    int64_t *end = arena_alloc(verifier->arena, 1, sizeof *end);
+    *end = jr_number(jr_get(line, "blobs_before_seq"));
+    const int64_t *known = table_get(ends, session);
+    if (known == NULL || *known < *end) {
+        table_put(ends, session, end);
+        verifier->thinnings->has_grown = true;
+    }
+}
+
+static bool was_thinned(const struct thinnings *thinnings, const struct record *record)
+{
+    const struct span owners[] = {SPAN(""), jr_word(record_get(record, "session")),
+                                  jr_word(record_get(record, "session_id"))};
+    for (size_t i = 0; i < COUNT_OF(owners); i++) {
+        const int64_t *end = table_get(&thinnings->ends, owners[i]);
+        if (end != NULL && jr_number(record_get(record, "seq")) < *end)
+            return true;
+    }
+    return false;
+}
+
 static bool is_excused(const struct verifier *verifier, const struct record *record,
                        const struct stored_body *body)
 {
     struct span id = record_get(record, "id");
-    if (verifier->excused.len == 0 || !((id.len > 0 && span_contains(verifier->excused, id)) ||
-                                        span_contains(verifier->excused, span_of(body->blob.text))))
+    bool is_named =
+        verifier->excused.len > 0 && ((id.len > 0 && span_contains(verifier->excused, id)) ||
+                                      span_contains(verifier->excused, span_of(body->blob.text)));
+    if (!is_named && !was_thinned(verifier->thinnings, record))
         return false;
     char *path = file_join(verifier->log_dir, body->blob.text);
     bool is_missing = file_is_missing(path);
@@ -147,6 +183,9 @@ static void check_checkpoint(struct verifier *verifier, const struct record *rec
         report->unsigned_records = 0;
         report->is_closed = span_equal(record_get(record, "final"), SPAN("true"));
         verifier->signed_pruned_to = verifier->pruned_to;
+        if (verifier->unsigned_thinning.len > 0)
+            note_thinning(verifier, verifier->unsigned_thinning);
+        verifier->unsigned_thinning = SPAN("");
         if (report->records == 1 && verifier->starts_late)
             verifier->excused = arena_copy(verifier->arena, record_get(record, "open"));
     }
@@ -161,8 +200,11 @@ static void check_record(struct verifier *verifier, const struct record *record)
         check_checkpoint(verifier, record);
     else if (verifier->line == 1 && verifier->report->files > 1)
         add_problem(verifier, "a file after the first must start with a checkpoint");
-    if (record_is(record, "prune"))
-        verifier->pruned_to = jr_number(record_get(record, "first_seq"));
+    if (record_is(record, "prune")) {
+        verifier->pruned_to = MAX(verifier->pruned_to, jr_number(record_get(record, "first_seq")));
+        if (record_get(record, "blobs_before_seq").len > 0)
+            verifier->unsigned_thinning = arena_copy(verifier->arena, record->line);
+    }
     check_body(verifier, record, "request_body");
     check_body(verifier, record, "body");
 }
@@ -269,11 +311,13 @@ static void check_files(struct verifier *verifier, const struct log_files *files
         judge_log(verifier, files->items[0].path);
 }
 
-/* False if what it found wrong may only be that the log was pruned while it was read. */
-static bool attempt(const char *log_dir, const struct keyring *ring, struct arena *arena,
-                    struct log_report *report)
+/* False if what it found wrong may only be that the log was thinned, or pruned while it was read.
+ */
+static bool attempt(const char *log_dir, const struct keyring *ring, struct thinnings *thinnings,
+                    struct arena *arena, struct log_report *report)
 {
     *report = (struct log_report){0};
+    thinnings->has_grown = false;
     memset(report->last_hash.hex, '0', SHA256_DIGITS);
     struct verifier verifier = {
         .log_dir = log_dir,
@@ -282,6 +326,7 @@ static bool attempt(const char *log_dir, const struct keyring *ring, struct aren
         .report = report,
         .digest = digest_new(),
         .file = log_dir,
+        .thinnings = thinnings,
         .memory = arena_new(),
     };
     struct log_files files;
@@ -290,8 +335,8 @@ static bool attempt(const char *log_dir, const struct keyring *ring, struct aren
         check_files(&verifier, &files);
     else
         add_problem(&verifier, error.text);
-    bool stands =
-        report->problem_count == 0 || files.count == 0 || !file_is_missing(files.items[0].path);
+    bool stands = report->problem_count == 0 || files.count == 0 ||
+                  !(thinnings->has_grown || file_is_missing(files.items[0].path));
 
     log_files_free(&files);
     manifest_free(&verifier.manifest);
@@ -305,8 +350,10 @@ static bool attempt(const char *log_dir, const struct keyring *ring, struct aren
 void log_verify(const char *log_dir, const struct keyring *ring, struct arena *arena,
                 struct log_report *report)
 {
-    for (int i = 1; !attempt(log_dir, ring, arena, report) && i < ATTEMPTS_MAX;)
+    struct thinnings thinnings = {0};
+    for (int i = 1; !attempt(log_dir, ring, &thinnings, arena, report) && i < ATTEMPTS_MAX;)
         i++;
+    table_free(&thinnings.ends);
 }
 
 void log_report_describe(const struct log_report *report, const char *log_dir, struct buf *out)

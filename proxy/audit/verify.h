@@ -18,7 +18,7 @@ struct log_problem {
 struct log_report {
     int64_t files, records, checkpoints, blobs;
     int64_t first_seq;    /* above 1 if the start was pruned */
-    int64_t pruned_blobs; /* of exchanges that were under way at that point */
+    int64_t pruned_blobs; /* how often a record names one that a `prune` accounts for */
     int64_t last_seq;
     struct sha256 last_hash;
     int64_t unsigned_records;     /* at the end, after the last checkpoint that holds */

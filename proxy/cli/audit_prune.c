@@ -6,7 +6,6 @@
 #include "proxy/audit/log.h"
 #include "proxy/audit/manifest.h"
 #include "proxy/audit/pruner.h"
-#include "proxy/audit/retention.h"
 #include "proxy/cli/audit.h"
 #include "proxy/config/typed.h"
 #include "proxy/server/process.h"
@@ -16,11 +15,13 @@ static const struct flag age_flag = {
     .name = "age", .value = "TIME", .help = "Keep what is newer than this, as in 30d"};
 static const struct flag size_flag = {
     .name = "size", .value = "SIZE", .help = "Keep no more than this of each log, as in 50GiB"};
+static const struct flag owner_flag = {
+    .name = "session", .value = "NAME", .help = "Remove only blobs, and only this session's own"};
 static const struct flag dry_run_flag = {.name = "dry-run", .help = "Only say what would go"};
 
 /* With no proxy to take the order, this process opens the log and is its own. */
-static bool have_pruned(const struct config *config, const char *home,
-                        struct audit_retention limits, struct error *error)
+static bool have_pruned(const struct config *config, const char *home, struct retention_goal goal,
+                        struct error *error)
 {
     struct audit_options options = config->audit;
     options.retain = (struct audit_retention){0};
@@ -29,7 +30,7 @@ static bool have_pruned(const struct config *config, const char *home,
     if (!keys_are_there(config->state_dir))
         return fail(error, "a prune is signed with the log's own key, and %s has no keys",
                     config->state_dir);
-    if (!prune_order_leave(home, limits, error))
+    if (!prune_order_leave(home, goal, error))
         return false;
     int lock = process_lock_state(home, &(struct error){0});
     if (lock < 0)
@@ -49,26 +50,36 @@ struct saving {
 static bool measure(const char *log_dir, int64_t *size, struct error *error)
 {
     struct retention_plan plan;
-    bool measured =
-        retention_plan(&plan, log_dir, (struct audit_retention){UNLIMITED, UNLIMITED}, error);
+    bool measured = retention_plan(
+        &plan, log_dir, (struct retention_goal){.limits = {UNLIMITED, UNLIMITED}}, error);
     *size = plan.size;
     retention_plan_free(&plan);
     return measured;
 }
 
+static bool was_carried_out(const struct retention_plan *plan)
+{
+    bool takes_files = plan->doomed > 0 || plan->last_file_is_due;
+    bool is_any_gone = takes_files && file_is_missing(plan->files.items[0].path);
+    /* A blob that has passed again since stays. */
+    for (size_t i = 0; !is_any_gone && i < plan->thinned.count; i++)
+        is_any_gone = file_is_missing(plan->thinned.items[i]->path);
+    return is_any_gone;
+}
+
 static bool prune_log(const struct inquiry *inquiry, const char *log_dir,
-                      struct audit_retention limits, struct saving *saving, struct error *error)
+                      struct retention_goal goal, struct saving *saving, struct error *error)
 {
     if (manifest_is_there(log_dir))
         return fail(error, "%s is an export, which verifies only whole", log_dir);
     struct retention_plan plan;
-    bool is_well = retention_plan(&plan, log_dir, limits, error);
+    bool is_well = retention_plan(&plan, log_dir, goal, error);
     int64_t kept = plan.last_file_is_due ? 0 : plan.size - plan.freed;
     if (is_well && kept < plan.size && !cli_has(inquiry->call, &dry_run_flag)) {
         char *home = file_parent(log_dir);
         is_well =
-            have_pruned(inquiry->config, home, limits, error) &&
-            (file_is_missing(plan.files.items[0].path) ||
+            have_pruned(inquiry->config, home, goal, error) &&
+            (was_carried_out(&plan) ||
              fail(error, "%s was not pruned; the postern that writes it says why", log_dir)) &&
             measure(log_dir, &kept, error);
         free(home);
@@ -99,8 +110,12 @@ static enum status read_limits(const struct inquiry *inquiry, struct audit_reten
 
 static enum status prune(struct inquiry *inquiry)
 {
-    struct audit_retention limits;
-    enum status status = read_limits(inquiry, &limits);
+    struct retention_goal goal = {.may_thin = true,
+                                  .session = cli_value(inquiry->call, &owner_flag)};
+    if (goal.session != NULL &&
+        (goal.session[0] == '\0' || strlen(goal.session) > PRUNE_SESSION_MAX))
+        return cli_misuse(inquiry->call, "--session needs a session's name or session_id");
+    enum status status = read_limits(inquiry, &goal.limits);
     if (status != STATUS_DONE)
         return status;
     struct saving saving = {0};
@@ -109,7 +124,7 @@ static enum status prune(struct inquiry *inquiry)
     if (!user_become(inquiry->config, &error))
         return cli_fail(STATUS_FAILED, &error);
     for (size_t i = 0; i < inquiry->query.logs.count; i++)
-        if (!prune_log(inquiry, inquiry->query.logs.items[i], limits, &saving, &error))
+        if (!prune_log(inquiry, inquiry->query.logs.items[i], goal, &saving, &error))
             status = cli_fail(STATUS_FAILED, &error);
     if (status != STATUS_DONE)
         return status;
@@ -139,6 +154,7 @@ const struct command audit_prune_command = {
     .summary = "Remove the oldest records and bodies, and leave a log that verifies",
     .details = "With neither --age nor --size, it goes by audit.retain. It works beside a running\n"
                "proxy, and prunes the log of each `postern run` too.\n",
-    .flags = FLAGS(&config_flag, &state_dir_flag, &age_flag, &size_flag, &dry_run_flag, &json_flag),
+    .flags = FLAGS(&config_flag, &state_dir_flag, &age_flag, &size_flag, &owner_flag, &dry_run_flag,
+                   &json_flag),
     .run = run,
 };

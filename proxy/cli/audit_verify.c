@@ -64,8 +64,7 @@ static void print_text(const struct log_report *report)
     if (report->first_seq > 1)
         printf("all before seq %" PRId64 " was pruned\n", report->first_seq);
     if (report->pruned_blobs > 0)
-        print_count(report->pruned_blobs, "blob",
-                    " of exchanges that began before that went too\n");
+        print_count(report->pruned_blobs, "blob", " that records name went in a prune\n");
     if (!report->is_closed)
         printf("the log is not closed: postern is running or crashed, or the end was removed\n");
     if (report->unsigned_records > 0) {

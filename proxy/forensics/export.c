@@ -110,15 +110,9 @@ static bool flush(struct packing *packing)
     return written || fail(packing->error, "cannot write in %s: %m", packing->directory);
 }
 
-static bool is_of_session(const struct record *record, const char *session)
-{
-    return jr_is(record_get(record, "session"), session) ||
-           jr_is(record_get(record, "session_id"), session);
-}
-
 static bool pack_record(struct packing *packing, const struct record *record)
 {
-    bool is_own = is_of_session(record, packing->order->session);
+    bool is_own = record_is_of(record, packing->order->session);
     note_policy(packing, record, is_own);
     if (!is_own && !concerns_every_session(record))
         return true;

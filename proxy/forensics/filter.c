@@ -60,8 +60,7 @@ static bool admits_event(const struct filter *filter, const struct record *recor
 static bool admits_session(const struct filter *filter, const struct record *record)
 {
     for (size_t i = 0; i < filter->sessions.count; i++)
-        if (jr_is(record_get(record, "session"), filter->sessions.items[i]) ||
-            jr_is(record_get(record, "session_id"), filter->sessions.items[i]))
+        if (record_is_of(record, filter->sessions.items[i]))
             return true;
     return filter->sessions.count == 0 || concerns_every_session(record);
 }

@@ -123,3 +123,45 @@ def test_limits_must_be_given_and_sane(proxy):
     assert b"--age or --size" in proxy.audit("prune", status=2).stderr
     assert b"50GiB" in proxy.audit("prune", "--size", "50", status=2).stderr
     assert b"30d" in proxy.audit("prune", "--age", "30", status=2).stderr
+
+
+def test_oldest_bodies_go_before_a_file_with_the_newest_records(proxy):
+    proxy.start()
+    first, *rest = [upload(proxy, f"/{n}", os.urandom(100 * KIB)) for n in range(3)]
+    proxy.stop()
+    proxy.configure(audit={"retain": {"size": "250KiB"}})
+    proxy.audit("prune", "--config", proxy.config)
+    assert blobs(proxy) == set(rest) and len(proxy.listed()) == 3
+    assert verdict(proxy)["pruned_blobs"] == 1
+    proxy.audit("export", "--session", "agent", "--out", "evidence")
+    verdict(proxy, "--log", "evidence")
+
+    unsigned, robbed = (shutil.copytree(proxy.log.folder, proxy.folder / name) for name in "ab")
+    (file,) = unsigned.glob("*.jsonl")
+    data = file.read_bytes()
+    file.write_bytes(data[:data.index(b"\n", data.index(b'"event":"prune"')) + 1])
+    next(robbed.glob(f"blobs/*/{rest[0]}")).unlink()
+    for copy, lost in ((unsigned, first), (robbed, rest[0])):
+        (problem,) = verdict(proxy, "--log", copy, status=1)["problems"]
+        assert lost in problem["problem"]
+
+    proxy.start()
+    assert upload(proxy, "/after", os.urandom(20 * KIB)) in blobs(proxy)
+
+
+def test_prune_of_one_session_takes_only_the_bodies_that_are_its_alone(proxy):
+    proxy.start(sessions={name: {"policy": "main", "sources": [f"127.0.0.{n}/32"]}
+                          for n, name in enumerate(["agent", "other"], 1)})
+    shared = os.urandom(20 * KIB)
+    for path, body in (("/theirs", os.urandom(20 * KIB)), ("/both", shared)):
+        proxy.client(source="127.0.0.2").post(path, body)
+    theirs = proxy.log.response("/theirs")["request_body"]["sha256"]
+    both = upload(proxy, "/shared", shared)
+    upload(proxy, "/own", os.urandom(20 * KIB))
+    assert proxy.audit("prune", "--session", "agent", "--age", "1h").stdout.startswith(b"freed 0 B")
+    proxy.audit("prune", "--session", "agent", "--age", "0")
+    assert blobs(proxy) == {theirs, both} and len(proxy.listed()) == 4
+    assert proxy.log.one("prune", session="agent")["blobs"] == verdict(proxy)["pruned_blobs"] == 1
+    copy = shutil.copytree(proxy.log.folder, proxy.folder / "copy")
+    next(copy.glob(f"blobs/*/{theirs}")).unlink()
+    assert verdict(proxy, "--log", copy, status=1)["problem_count"] == 1

@@ -135,6 +135,7 @@ function showChain(facts) {
     total("unsigned_records") > 0 && `${counted(total("unsigned_records"), "record")} not signed yet`,
     facts.logs.some((log) => !log.closed) && "not closed",
     !isExport && facts.logs.some((log) => log.first_seq > 1) && "its start was pruned",
+    total("pruned_blobs") > 0 && "some bodies were pruned",
   ];
   const subject = isExport ? "The signed export" : "The chain";
   $("chain").className = holds ? "passed" : "refused";

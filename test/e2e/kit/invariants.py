@@ -26,11 +26,12 @@ def check_log(proxy: Proxy, seen: Sequence[Request]) -> None:
     """`seen` is every request that reached an origin."""
     records = _read_chain(proxy.log)
     types: dict[str, type] = {}
+    thinned = max(record.get("blobs_before_seq", 0) for record in records)
     for record in records:
         check_schema(record)
         _check_types(record, types)
         for name in ("body", "request_body"):
-            if name in record:
+            if name in record and (record["seq"] >= thinned or "blob" not in record[name]):
                 _check_body(proxy.log, record[name])
     _check_pairs(records)
     if records[0]["seq"] == 1:
