@@ -9,35 +9,38 @@ static const struct flag exported_flag = {
 static const struct flag directory_flag = {
     .name = "out", .value = "DIR", .help = "The directory to make"};
 
-static enum status export(struct inquiry *inquiry) {
-    const struct export_order order =
-        {
-            .logs = inquiry->query.logs,
-            .session = cli_value(inquiry->call, &exported_flag),
-            .keys_home = inquiry->config->state_dir,
-            .directory = cli_value(inquiry->call, &directory_flag),
-        };
-        struct export_tally tally; struct error error;
-        if (!export_session(&order, &tally, &error)) return cli_fail(STATUS_FAILED, &error);
-        struct buf *out = &inquiry->out; if (cli_has(inquiry->call, &json_flag)){
-            jw_object(out, NULL); jw_number(out, "logs", tally.logs);
-            jw_number(out, "records", tally.records); jw_number(out, "blobs", tally.blobs);
-            jw_object_end(out);
-}
-else
+static enum status write_export(struct inquiry *inquiry)
 {
-    buf_printf(out, "exported %" PRId64 " record(s) and %" PRId64 " blob(s)", tally.records,
-               tally.blobs);
-}
-cli_print_line(out);
-return STATUS_DONE;
+    const struct export_order order = {
+        .logs = inquiry->query.logs,
+        .session = cli_value(inquiry->call, &exported_flag),
+        .keys_home = inquiry->config->state_dir,
+        .directory = cli_value(inquiry->call, &directory_flag),
+    };
+    struct export_tally tally;
+    struct error error;
+    if (!export_session(&order, &tally, &error))
+        return cli_fail(STATUS_FAILED, &error);
+    struct buf *out = &inquiry->out;
+    if (cli_has(inquiry->call, &json_flag)) {
+        jw_object(out, NULL);
+        jw_number(out, "logs", tally.logs);
+        jw_number(out, "records", tally.records);
+        jw_number(out, "blobs", tally.blobs);
+        jw_object_end(out);
+    } else {
+        buf_printf(out, "exported %" PRId64 " record(s) and %" PRId64 " blob(s)", tally.records,
+                   tally.blobs);
+    }
+    cli_print_line(out);
+    return STATUS_DONE;
 }
 
 static enum status run(const struct call *call)
 {
     if (!cli_has(call, &exported_flag) || !cli_has(call, &directory_flag))
         return cli_misuse(call, "both --session and --out are needed");
-    return cli_inquire(call, export);
+    return cli_inquire(call, write_export);
 }
 
 const struct command audit_export_command = {

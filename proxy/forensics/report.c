@@ -27,7 +27,7 @@ struct report {
     size_t in_chunk;
     struct buf rows, records, bodies; /* of this chunk, each the inside of a JSON list */
     struct arena *arena;
-    struct table refused_hosts;
+    struct table reached_hosts, refused_hosts; /* for a reader without scripts */
 };
 
 static void append_html(struct buf *out, struct span text)
@@ -261,13 +261,13 @@ static void put_bodies(struct report *report, const struct item *item)
     jw_array_end(out);
 }
 
-static void note_refused_host(struct report *report, const struct item *item)
+static void note_host(struct report *report, const struct item *item)
 {
+    struct table *hosts = item_was_refused(item) ? &report->refused_hosts : &report->reached_hosts;
     struct span host = span_take(jr_word(item_get(item, "host")), WORD_MAX);
-    if (host.len > 0 && report->refused_hosts.count < PLAIN_HOSTS_MAX &&
-        table_get(&report->refused_hosts, host) == NULL) {
+    if (host.len > 0 && hosts->count < PLAIN_HOSTS_MAX && table_get(hosts, host) == NULL) {
         char *name = arena_text(report->arena, host);
-        table_put(&report->refused_hosts, span_of(name), name);
+        table_put(hosts, span_of(name), name);
     }
 }
 
@@ -281,12 +281,24 @@ void report_add(struct report *report, const struct item *item)
     put_record(&report->records, &item->response);
     jw_array_end(&report->records);
     put_bodies(report, item);
-    if (item_was_refused(item))
-        note_refused_host(report, item);
+    if (item_was_refused(item) || item_bytes(item, "sent") > 0)
+        note_host(report, item);
     report->added++;
     if (++report->in_chunk == CHUNK_ITEMS_MAX ||
         buf_len(&report->records) + buf_len(&report->bodies) > CHUNK_SIZE_MAX)
         end_chunk(report);
+}
+
+static void put_hosts(struct buf *out, const char *fate, const struct table *hosts)
+{
+    buf_printf(out, "<p>Among the hosts %s:<ul>\n", fate);
+    size_t cursor = 0;
+    for (const char *host; (host = table_next(hosts, &cursor)) != NULL;) {
+        buf_append(out, SPAN("<li>"));
+        append_html(out, span_of(host));
+        buf_append_byte(out, '\n');
+    }
+    buf_append(out, SPAN("</ul>\n"));
 }
 
 void report_end(struct report *report)
@@ -294,14 +306,11 @@ void report_end(struct report *report)
     struct buf *out = report->out;
     if (report->in_chunk > 0)
         end_chunk(report);
-    buf_append(out, SPAN("<noscript><p>This report needs scripts. Among the refused hosts:<ul>\n"));
-    size_t cursor = 0;
-    for (const char *host; (host = table_next(&report->refused_hosts, &cursor)) != NULL;) {
-        buf_append(out, SPAN("<li>"));
-        append_html(out, span_of(host));
-        buf_append_byte(out, '\n');
-    }
-    buf_printf(out, "</ul></noscript>\n<script>%.*s</script>\n</html>\n", SPAN_ARG(report_js));
+    buf_append(out, SPAN("<noscript><p>This report needs scripts.\n"));
+    put_hosts(out, "reached", &report->reached_hosts);
+    put_hosts(out, "refused", &report->refused_hosts);
+    buf_printf(out, "</noscript>\n<script>%.*s</script>\n</html>\n", SPAN_ARG(report_js));
+    table_free(&report->reached_hosts);
     table_free(&report->refused_hosts);
     buf_free(&report->rows);
     buf_free(&report->records);

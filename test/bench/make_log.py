@@ -132,8 +132,8 @@ class Agents:
             for _ in range(self.dice.randint(2, 6)):
                 chain.time += timedelta(seconds=3)
                 self.exchange(name, "POST", host, path, b'{"part":0}', reason=reason)
-        chain.add("alert", **self.session(name), kind="tripwire", action="alert",
-                  host="a1b2.tunnel.example")
+        chain.add("alert", **self.session(name), kind="host", action="alert",
+                  detail="coding/tripwires/1", host="a1b2.tunnel.example")
         chain.time += timedelta(seconds=70)
         chain.add("admin", action="suspend", **self.session(name), by="on-call",
                   why="uploads to a tunnel")

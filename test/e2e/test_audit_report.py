@@ -51,11 +51,13 @@ def test_summary_filter_and_detail(proxy, origin, view):
     proxy.stop()
 
     browser = view("--session", "agent")
+    plain = (proxy.folder / "report.html").read_text().partition("<noscript>")[2]
+    assert f"<li>{HOST}" in plain.partition("refused")[0] and f"<li>{OTHER}" in plain
     assert browser.text("#title") == "Session agent"
     assert "The chain verifies" in browser.text("#chain")
     assert browser.text("#figures").split("\n")[:4] == ["Exchanges", "5", "Hosts reached", "1"]
     assert f"{OTHER}\thost_not_allowed\t1" in browser.text("#refusals")
-    assert "alert" in browser.text("#acts") and "action=suspend" in browser.text("#acts")
+    assert "alert" in browser.text("#acts") and "suspend" in browser.text("#acts")
     assert "/upload\t64." in browser.text("#uploads tr:nth-child(2)")
 
     for words, wanted in [("GET /page", ["main/allow/1", "insidestripped", '{\n  "n": 1.0\n}']),

@@ -47,13 +47,17 @@ function acting(element, action) {
 const number = (n) => n.toLocaleString("en");
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const stamp = (time) => new Date(time).toISOString().replace("T", " ").slice(0, -1);
-const duration = (us) => (us < 1e6 ? `${(us / 1e3).toFixed(1)} ms` : `${(us / 1e6).toFixed(1)} s`);
 const sum = (rows, key) => rows.reduce((total, row) => total + row[key], 0);
 const greatest = (rows, key) => rows.reduce((most, row) => Math.max(most, row[key]), 1);
 
 function size(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
   return power ? `${(bytes / 1024 ** power).toFixed(1)} ${" KMGT"[power]}iB` : `${bytes} B`;
+}
+
+function duration(us) {
+  const [length, unit] = [[36e8, "h"], [6e7, "min"], [1e6, "s"]].find(([least]) => us >= least) ?? [1e3, "ms"];
+  return `${(us / length).toFixed(1)} ${unit}`;
 }
 
 function clock(time) {
@@ -70,10 +74,19 @@ function gauge(tone, share) {
   return make(`span.gauge.${tone}`, styled(make("span"), { width: `${100 * share}%` }));
 }
 
+// An event's text is NAME=VALUE pairs, of which a value may be quoted.
+function particulars(text) {
+  const between = (part) => `${part} `;
+  const name = (part) => make("span.faint", `${part}:\u00a0`);
+  const value = (part) => `${part.replace(/^"(.*)"$/, "$1")}\u2002 `;
+  return text.split(/(?:^| )(\w+)=("(?:[^"\\]|\\.)*"|\S*)/)
+    .map((part, i) => [between, name, value][i % 3](part));
+}
+
 // A column is [heading, classes, what to show of a row, what to sort by].
 function fill(table, columns, rows, action) {
   const head = make("tr", columns.map(([heading, classes, , key]) => {
-    const cell = make(`th${classes.replace(".mono", "")}`, heading, key === view.order ? " ▾" : "");
+    const cell = make(`th${classes.replace(/\.(mono|faint|wrapped)/g, "")}`, heading, key === view.order ? " ▾" : "");
     return key ? styled(acting(cell, () => filter({ order: key })), { cursor: "pointer" }) : cell;
   }));
   const lines = rows.map((row) => acting(
@@ -171,7 +184,7 @@ function showFigures(rows, exchanges, hosts) {
   ].map(([label, value, isBad]) => make(isBad ? "div.refused" : "div", label, make("b", value))));
 }
 
-function showTimeline(rows) {
+function showTimeline(rows, exchanges) {
   const step = Math.max(1, Math.ceil((view.last - view.first + 1) / BARS));
   const bars = Array.from({ length: BARS }, (_, i) => (
     { from: view.first + i * step, total: 0, passed: 0, refused: 0, sent: 0, pins: new Set() }));
@@ -193,14 +206,17 @@ function showTimeline(rows) {
          make("span", piece("upload", bar.sent, mostSent, "1px"))),
     { title: `${clock(bar.from)}: ${number(bar.passed)} passed, ${number(bar.refused)} refused, ${size(bar.sent)} out`,
       onclick: () => jump({ span: [bar.from, bar.from + step] }) })));
+  $("scale").append(...(exchanges.length ? [`a bar is ${duration(step * 1000)}; the tallest has `
+    + `${counted(most, "request")}, the deepest ${size(mostSent)} out`] : []));
   $("axis").append(...[0, 1, 2, 3, 4].map((i) => make("span", clock(view.first + i * step * BARS / 4))));
 }
 
 function showCards(rows, exchanges, hosts) {
   fillCard($("acts"), [
     ["Time", ".faint", (row) => clock(row.time)], ["", "", tag], ["Session", "", (row) => row.session || "all"],
-    ["What", ".wide.mono", (row) => row.text],
-  ], rows.filter((row) => ["alert", "admin", "reload", "recovery", "prune"].includes(row.event)), open);
+    ["What", ".wide.wrapped", (row) => particulars(row.text)],
+  ], [["alert"], ["admin"], ["reload", "recovery", "prune"]].flatMap(
+    (events) => rows.filter((row) => events.includes(row.event))), open);
 
   const refusals = tally(rows.filter((row) => row.fate === "refused" || row.event === "suppressed"),
                          (row) => `${row.host} ${row.reason} ${row.event}`);
@@ -235,7 +251,7 @@ function showPage(page) {
   fill($("rows"), [
     ["Time", ".faint", (row) => clock(row.time) + stamp(row.time).slice(19), "time"],
     ["Session", "", (row) => row.session], ["", "", tag], ["Status", "", (row) => row.status || ""],
-    ["Request", ".wide.mono", (row) => (row.event ? row.text : `${row.method} ${row.text}`)],
+    ["Request", ".wide.mono", (row) => (row.event ? particulars(row.text) : `${row.method} ${row.text}`)],
     ["Reason", ".faint", (row) => row.reason],
     ["Out", ".number", (row) => (row.sent ? size(row.sent) : ""), "sent"],
     ["In", ".number", (row) => (row.received ? size(row.received) : ""), "received"],
@@ -360,7 +376,7 @@ async function main() {
   showChain(facts);
   showHeading(facts, rows);
   showFigures(rows, exchanges, hosts);
-  showTimeline(rows);
+  showTimeline(rows, exchanges);
   showCards(rows, exchanges, hosts);
   for (const id of ["search", "fate", "session"]) $(id).oninput = () => filter();
   $("span").onclick = () => filter({ span: null, host: null });
