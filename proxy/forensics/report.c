@@ -173,7 +173,7 @@ static const char *fate_of(const struct item *item)
     return item_get(item, "enforced").len > 0 ? "unenforced" : "passed";
 }
 
-/* The order is that of COLUMNS in report.js. */
+/* The order is that of COLUMNS in page/base.js. */
 static void put_row(struct report *report, const struct item *item, struct arena *arena)
 {
     struct buf *out = &report->rows;

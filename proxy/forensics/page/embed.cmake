@@ -1,10 +1,18 @@
-# Builds report.html, report.css and report.js into the program, as proxy/forensics/report.h says.
+# Builds the page into the program, as proxy/forensics/report.h says. The scripts become one.
+
+set(page_html report.html)
+set(page_css report.css)
+set(page_js base.js summary.js table.js detail.js main.js)
 
 set(page_parts "")
 foreach(kind IN ITEMS html css js)
-    set(path ${CMAKE_CURRENT_LIST_DIR}/report.${kind})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
-    file(READ ${path} bytes HEX)
+    set(bytes "")
+    foreach(name IN LISTS page_${kind})
+        set(path ${CMAKE_CURRENT_LIST_DIR}/${name})
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+        file(READ ${path} more HEX)
+        string(APPEND bytes "${more}")
+    endforeach()
     string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
     string(APPEND page_parts "const struct span report_${kind} = SPAN_INIT(\"${bytes}\");\n")
 endforeach()

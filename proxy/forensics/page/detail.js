@@ -1,0 +1,146 @@
+// One exchange
+
+function terms(pairs) {
+  return make(
+    "dl.mono",
+    pairs
+      .filter(([, value]) => value !== undefined && value !== "")
+      .map(([name, ...value]) => [make("dt", name), make("dd", value)]),
+  );
+}
+
+const listOf = (value) => (Array.isArray(value) ? value : []);
+const phrase = (...parts) => parts.filter(Boolean).join(", ");
+
+function fields(pairs, remarkOn = () => null) {
+  return listOf(pairs)
+    .map(listOf)
+    .map(([name, value, hidden]) => [
+      name,
+      hidden
+        ? make("span.faint", `redacted: ${hidden.size} bytes, fingerprint ${hidden.fingerprint}`)
+        : value || " ",
+      remarkOn(name) && make("span.tag.unenforced", remarkOn(name)),
+    ]);
+}
+
+// Numbers and repeated keys stay as they were sent, which JSON.stringify() would not leave them.
+function indented(text) {
+  try {
+    JSON.parse(text);
+  } catch {
+    return text;
+  }
+  let depth = 0;
+  const newline = (change) => `\n${"  ".repeat(Math.min(32, (depth += change)))}`;
+  return text.replace(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
+    if (token === "{" || token === "[") return token + newline(1);
+    if (token === "}" || token === "]") return newline(-1) + token;
+    return { ",": `,${newline(0)}`, ":": ": " }[token] ?? token.trim();
+  });
+}
+
+function preview(body) {
+  const text =
+    body.hex?.replace(/(..)/g, "$1 ").replace(/(.{48})/g, "$1\n") ??
+    indented(body.text.replaceAll("\r\n", "\n")).replace(
+      /^data: ?(.+)$/gm,
+      (_, data) => `data: ${indented(data)}`,
+    );
+  return [
+    text ? make("pre", text) : null,
+    body.hex ? make("p.note", "It is not text; this is its start.") : null,
+    body.note ? make("p.note", body.note) : null,
+  ];
+}
+
+function side(title, headers, measures, body) {
+  if (!headers.length && !measures?.size) return [];
+  const summary = measures?.size
+    ? [["body", phrase(size(measures.size), measures.sha256 && `sha256 ${measures.sha256}`)]]
+    : [];
+  return [make("h3", title), terms([...headers, ...summary]), ...(body ? preview(body) : [])];
+}
+
+function exchangeDetail([request, response], bodies) {
+  const [sent, received, notes = [], notesLeftOut] = bodies ?? [];
+  const { upstream = {}, timings = {} } = response;
+  const stripped = (name) => (listOf(request.stripped).includes(name) ? "stripped" : null);
+  return [
+    terms([
+      ["id", request.id],
+      ["time", phrase(request.time, request.node)],
+      ["session", phrase(request.session, request.session_id)],
+      ["client", phrase(request.client, request.protocol)],
+      [
+        "decision",
+        phrase(
+          request.decision,
+          request.reason,
+          request.enforced === false && "not enforced",
+          request.detail,
+        ),
+      ],
+      ["rule", request.rule],
+      ["approval", request.approval],
+      ["secret", request.credential],
+      ["tools", phrase(...listOf(response.tools ?? request.tools))],
+      ["status", response.status ?? request.status],
+      ["outcome", phrase(response.outcome, response.reason, response.detail)],
+      ["upstream", phrase(upstream.address, upstream.protocol, upstream.tls_version)],
+      [
+        "timings",
+        phrase(...Object.entries(timings).map(([name, time]) => `${name} ${duration(time)}`)),
+      ],
+    ]),
+    side(
+      "Request",
+      [...fields(request.headers, stripped), ...fields(request.added, () => "set by postern")],
+      request.body ?? response.request_body,
+      sent,
+    ),
+    side(
+      "Response",
+      [...fields(response.headers), ...fields(response.trailers, () => "trailer")],
+      response.body,
+      received,
+    ),
+    notes.length ? make("h3", "Along the way") : null,
+    notes.map(([note, body]) =>
+      make(
+        "div",
+        make("p.faint.mono", phrase(note.time, note.from ? `from the ${note.from}` : note.event)),
+        terms(fields(note.headers ?? note.request_trailers)),
+        preview(body),
+      ),
+    ),
+    notesLeftOut ? make("p.note", `${counted(notesLeftOut, "more record")} did not fit.`) : null,
+  ];
+}
+
+function eventDetail([record]) {
+  return terms(
+    Object.entries(record).map(([name, value]) => [
+      name,
+      typeof value === "object" ? make("pre", JSON.stringify(value, null, 2)) : value,
+    ]),
+  );
+}
+
+async function open(row) {
+  const [records, bodies] = await Promise.all(
+    ["records", "bodies"].map(async (kind) => (await unpack(packs(kind)[row.chunk]))?.[row.place]),
+  );
+  const isShort = !records || (!bodies && !row.event);
+  $("contents").replaceChildren(
+    make(
+      "div",
+      tag(row),
+      make("h2", row.event || `${row.method} ${records?.[0].url ?? row.text}`),
+      isShort ? make("p.note", "Not all of this fitted in the report.") : null,
+      records ? (row.event ? eventDetail(records) : exchangeDetail(records, bodies)) : null,
+      row.id ? make("p.faint.mono", `postern audit show ${row.id}`) : null,
+    ),
+  );
+  if (!$("detail").open) $("detail").showModal();
+}
