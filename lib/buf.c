@@ -28,16 +28,18 @@ void buf_grow(struct buf *b, size_t room)
 
 void buf_append_number(struct buf *b, int64_t number)
 {
-    char digits[20];
-    size_t start = sizeof digits;
     uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    size_t size = number < 0 ? 2 : 1;
+    for (uint64_t power = 10; power <= rest; power *= 10)
+        size++;
+    char *start = buf_reserve(b, size);
+    *start = '-'; /* unless a digit takes its place */
+    char *at = start + size;
     do {
-        digits[--start] = (char)('0' + rest % 10);
+        *--at = (char)('0' + rest % 10);
         rest /= 10;
     } while (rest > 0);
-    if (number < 0)
-        digits[--start] = '-';
-    buf_append(b, (struct span){digits + start, sizeof digits - start});
+    buf_commit(b, size);
 }
 
 void buf_printf(struct buf *b, const char *format, ...)

@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#define LONGEST_TICK (10 * MILLISECOND)
+
 static usec read_clock(clockid_t clock)
 {
     struct timespec now;
@@ -12,6 +14,11 @@ static usec read_clock(clockid_t clock)
 usec clock_now(void)
 {
     return read_clock(CLOCK_MONOTONIC) + 1;
+}
+
+usec clock_roughly_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE) + LONGEST_TICK;
 }
 
 usec clock_wall(void)

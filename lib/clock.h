@@ -14,6 +14,8 @@ typedef int64_t usec;
 
 /* For durations and deadlines: it never steps, and is never 0. */
 usec clock_now(void);
+/* Up to 10 ms ahead of clock_now(), at a fifth of its cost. */
+usec clock_roughly_now(void);
 /* For records and certificates: since 1970, UTC. */
 usec clock_wall(void);
 

@@ -1,15 +1,38 @@
 #include "lib/encoding.h"
 
-static const char base64_digits[] =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+#include <endian.h>
+
+/* Every record has hashes, and many a body in base64, so these two work on many bytes at once. */
+typedef signed char sextets __attribute__((vector_size(16)));
+typedef uint32_t groups __attribute__((vector_size(16)));
+
+#define EVERY_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+/* Eight digits for four bytes. */
+static uint64_t hex_word(uint32_t bytes)
+{
+    uint64_t nibbles = be32toh(bytes);
+    nibbles = (nibbles << 16 | nibbles) & UINT64_C(0x0000ffff0000ffff);
+    nibbles = (nibbles << 8 | nibbles) & UINT64_C(0x00ff00ff00ff00ff);
+    nibbles = (nibbles << 4 | nibbles) & EVERY_BYTE(15);
+    uint64_t is_letter = (nibbles + EVERY_BYTE(6)) >> 4 & EVERY_BYTE(1);
+    return htobe64(nibbles + EVERY_BYTE('0') + is_letter * ('a' - '0' - 10));
+}
+
+static inline void hex_piece(char *text, const char *in, size_t size)
+{
+    uint32_t bytes = 0;
+    memcpy(&bytes, in, size);
+    memcpy(text, &(uint64_t){hex_word(bytes)}, 2 * size);
+}
 
 void hex_write(char *text, const void *bytes, size_t size)
 {
-    const unsigned char *in = bytes;
-    for (size_t i = 0; i < size; i++) {
-        text[2 * i] = "0123456789abcdef"[in[i] >> 4];
-        text[2 * i + 1] = "0123456789abcdef"[in[i] & 15];
-    }
+    const char *in = bytes;
+    for (; size >= 4; size -= 4, in += 4, text += 8)
+        hex_piece(text, in, 4);
+    for (; size > 0; size--, in++, text += 2)
+        hex_piece(text, in, 1);
 }
 
 void hex_encode(struct buf *out, struct span bytes)
@@ -47,27 +70,38 @@ bool hex_decode(struct buf *out, struct span text)
     return true;
 }
 
-static inline void base64_group(char *restrict text, const unsigned char *restrict in)
+static inline uint32_t load_group(const char *in)
 {
-    uint32_t bits = (uint32_t)in[0] << 16 | (uint32_t)in[1] << 8 | in[2];
-    text[0] = base64_digits[bits >> 18];
-    text[1] = base64_digits[bits >> 12 & 63];
-    text[2] = base64_digits[bits >> 6 & 63];
-    text[3] = base64_digits[bits & 63];
+    uint32_t word;
+    memcpy(&word, in, sizeof word);
+    return word;
+}
+
+/* Sixteen digits for twelve bytes. It reads thirteen. */
+static inline void base64_block(char *text, const char *in)
+{
+    _Static_assert(BYTE_ORDER == LITTLE_ENDIAN, "the shifts below are for little-endian words");
+    groups g = {load_group(in), load_group(in + 3), load_group(in + 6), load_group(in + 9)};
+    sextets v = (sextets)((g >> 2 & 0x3f) | (g << 12 & 0x3000) | (g >> 4 & 0x0f00) |
+                          (g << 10 & 0x3c0000) | (g >> 6 & 0x030000) | (g << 8 & 0x3f000000));
+    sextets offset = 'A' + ((v > 25) & ('a' - 26 - 'A')) + ((v > 51) & ('0' - 52 - ('a' - 26))) +
+                     ((v > 61) & ('+' - 62 - ('0' - 52))) + ((v > 62) & ('/' - 63 - ('+' - 62)));
+    v += offset;
+    memcpy(text, &v, sizeof v);
 }
 
 void base64_encode(struct buf *out, struct span bytes)
 {
-    const unsigned char *in = (const unsigned char *)bytes.ptr;
     size_t size = (bytes.len + 2) / 3 * 4;
-    char *text = buf_reserve(out, size);
-    size_t left = bytes.len;
-    for (; left >= 3; left -= 3, in += 3, text += 4)
-        base64_group(text, in);
-    if (left > 0) {
-        unsigned char last[3] = {in[0], left == 2 ? in[1] : 0, 0};
-        base64_group(text, last);
-        memset(text + left + 1, '=', 3 - left);
+    char *start = buf_reserve(out, size + sizeof(sextets));
+    char *text = start;
+    for (; bytes.len > 12; bytes.ptr += 12, bytes.len -= 12, text += sizeof(sextets))
+        base64_block(text, bytes.ptr);
+    if (bytes.len > 0) {
+        char last[13] = {0};
+        base64_block(text, memcpy(last, bytes.ptr, bytes.len));
+        size_t padding = (3 - bytes.len % 3) % 3;
+        memset(start + size - padding, '=', padding);
     }
     buf_commit(out, size);
 }

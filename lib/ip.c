@@ -1,6 +1,7 @@
 #include "lib/ip.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <netinet/in.h>
 
 #define V4_AT 12 /* where the IPv4 address starts in its mapped form */
@@ -108,7 +109,14 @@ struct ip_text cidr_text(struct cidr cidr)
 
 bool cidr_contains(struct cidr cidr, struct ip ip)
 {
-    return ip_is_v4(cidr.base) == ip_is_v4(ip) && ip_equal(cidr_of(ip, cidr.bits).base, cidr.base);
+    uint64_t base[2];
+    uint64_t other[2];
+    memcpy(base, cidr.base.bytes, sizeof base);
+    memcpy(other, ip.bytes, sizeof other);
+    size_t half = base[0] == other[0];
+    uint64_t difference = be64toh(base[half] ^ other[half]);
+    size_t shared = difference == 0 ? 128 : 64 * half + (size_t)__builtin_clzll(difference);
+    return shared >= cidr.bits && ip_is_v4(cidr.base) == ip_is_v4(ip);
 }
 
 bool endpoint_parse(struct span text, struct endpoint *endpoint)

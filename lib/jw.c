@@ -9,25 +9,11 @@
 
 #define LONGEST_ESCAPE 6 /* \u00ff */
 #define REPLACEMENT_CHARACTER 0xfffd
+#define EIGHT_SPACES UINT64_C(0x2020202020202020)
 
 /* Signed, so that one comparison finds both control characters and bytes above 0x7f. */
 typedef signed char block __attribute__((vector_size(16)));
-
-static void begin_value(struct buf *out, const char *key)
-{
-    size_t key_len = key != NULL ? strlen(key) : 0;
-    char *start = buf_reserve(out, key_len + sizeof ",\"\":");
-    char *at = start;
-    if (buf_len(out) > 0 && at[-1] != '{' && at[-1] != '[' && at[-1] != ':' && at[-1] != '\n')
-        *at++ = ',';
-    if (key != NULL) {
-        *at++ = '"';
-        at = mempcpy(at, key, key_len);
-        *at++ = '"';
-        *at++ = ':';
-    }
-    buf_commit(out, (size_t)(at - start));
-}
+typedef uint64_t words __attribute__((vector_size(16)));
 
 static bool is_plain(char byte)
 {
@@ -101,11 +87,8 @@ static char *put_character(char *at, struct span *rest)
     return at;
 }
 
-static void put_string(struct buf *out, struct span rest, bool is_utf8)
+static char *put_escaped(char *at, struct span rest, bool is_utf8)
 {
-    char *start = buf_reserve(out, rest.len * LONGEST_ESCAPE + 2);
-    char *at = start;
-    *at++ = '"';
     while (rest.len > 0) {
         size_t plain = copy_plain(at, rest);
         at += plain;
@@ -120,30 +103,43 @@ static void put_string(struct buf *out, struct span rest, bool is_utf8)
             rest = span_skip(rest, 1);
         }
     }
+    return at;
+}
+
+/* Copies the first and the last `size` bytes, which may overlap, and returns them as one block. */
+static inline block copy_ends(char *to, struct span from, size_t size)
+{
+    uint64_t first = EIGHT_SPACES;
+    uint64_t last = EIGHT_SPACES;
+    memcpy(&first, from.ptr, size);
+    memcpy(&last, from.ptr + from.len - size, size);
+    memcpy(to, &first, size);
+    memcpy(to + from.len - size, &last, size);
+    return (block)(words){first, last};
+}
+
+/* Most strings are short and need no escape. This copies one with no loop over its bytes. */
+static bool copy_if_plain(char *to, struct span from)
+{
+    for (; from.len > sizeof(block); from = span_skip(from, sizeof(block)), to += sizeof(block)) {
+        if (plain_prefix(copy_ends(to, span_take(from, sizeof(block)), 8)) < sizeof(block))
+            return false;
+    }
+    if (from.len >= 8)
+        return plain_prefix(copy_ends(to, from, 8)) == sizeof(block);
+    if (from.len >= 4)
+        return plain_prefix(copy_ends(to, from, 4)) == sizeof(block);
+    return copy_plain(to, from) == from.len;
+}
+
+void jw_put_string(struct buf *out, struct span text, bool is_utf8)
+{
+    char *start = buf_reserve(out, text.len * LONGEST_ESCAPE + 2);
+    char *at = start;
+    *at++ = '"';
+    at = copy_if_plain(at, text) ? at + text.len : put_escaped(at, text, is_utf8);
     *at++ = '"';
     buf_commit(out, (size_t)(at - start));
-}
-
-void jw_object(struct buf *out, const char *key)
-{
-    begin_value(out, key);
-    buf_append_byte(out, '{');
-}
-
-void jw_object_end(struct buf *out)
-{
-    buf_append_byte(out, '}');
-}
-
-void jw_array(struct buf *out, const char *key)
-{
-    begin_value(out, key);
-    buf_append_byte(out, '[');
-}
-
-void jw_array_end(struct buf *out)
-{
-    buf_append_byte(out, ']');
 }
 
 void jw_key(struct buf *out, struct span key)
@@ -152,26 +148,9 @@ void jw_key(struct buf *out, struct span key)
     buf_append_byte(out, ':');
 }
 
-void jw_text(struct buf *out, const char *key, struct span text)
-{
-    begin_value(out, key);
-    put_string(out, text, true);
-}
-
-void jw_string(struct buf *out, const char *key, const char *text)
-{
-    jw_text(out, key, span_of(text));
-}
-
-void jw_bytes(struct buf *out, const char *key, struct span bytes)
-{
-    begin_value(out, key);
-    put_string(out, bytes, false);
-}
-
 void jw_base64(struct buf *out, const char *key, struct span bytes)
 {
-    begin_value(out, key);
+    jw_begin(out, key);
     buf_append_byte(out, '"');
     base64_encode(out, bytes);
     buf_append_byte(out, '"');
@@ -179,16 +158,10 @@ void jw_base64(struct buf *out, const char *key, struct span bytes)
 
 void jw_hex(struct buf *out, const char *key, struct span bytes)
 {
-    begin_value(out, key);
+    jw_begin(out, key);
     buf_append_byte(out, '"');
     hex_encode(out, bytes);
     buf_append_byte(out, '"');
-}
-
-void jw_number(struct buf *out, const char *key, int64_t number)
-{
-    begin_value(out, key);
-    buf_append_number(out, number);
 }
 
 void jw_time(struct buf *out, const char *key, int64_t time)
@@ -202,18 +175,7 @@ void jw_time(struct buf *out, const char *key, int64_t time)
     jw_string(out, key, text);
 }
 
-void jw_bool(struct buf *out, const char *key, bool value)
-{
-    jw_raw(out, key, value ? SPAN("true") : SPAN("false"));
-}
-
 void jw_null(struct buf *out, const char *key)
 {
     jw_raw(out, key, SPAN("null"));
-}
-
-void jw_raw(struct buf *out, const char *key, struct span json)
-{
-    begin_value(out, key);
-    buf_append(out, json);
 }

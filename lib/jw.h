@@ -9,26 +9,93 @@
 
 #include "lib/buf.h"
 
-void jw_object(struct buf *out, const char *key);
-void jw_object_end(struct buf *out);
-void jw_array(struct buf *out, const char *key);
-void jw_array_end(struct buf *out);
+/* Records are mostly keys. Inlined, each is a few constant stores. */
+#define JW_INLINE static inline __attribute__((always_inline))
+
+/* These two are for the functions below. */
+void jw_put_string(struct buf *out, struct span text, bool is_utf8);
+
+JW_INLINE void jw_begin(struct buf *out, const char *key)
+{
+    size_t key_len = key != NULL ? strlen(key) : 0;
+    char *start = buf_reserve(out, key_len + sizeof ",\"\":");
+    char *at = start;
+    if (buf_len(out) > 0 && at[-1] != '{' && at[-1] != '[' && at[-1] != ':' && at[-1] != '\n')
+        *at++ = ',';
+    if (key != NULL) {
+        *at++ = '"';
+        at = mempcpy(at, key, key_len);
+        *at++ = '"';
+        *at++ = ':';
+    }
+    buf_commit(out, (size_t)(at - start));
+}
+
+JW_INLINE void jw_object(struct buf *out, const char *key)
+{
+    jw_begin(out, key);
+    buf_append_byte(out, '{');
+}
+
+JW_INLINE void jw_object_end(struct buf *out)
+{
+    buf_append_byte(out, '}');
+}
+
+JW_INLINE void jw_array(struct buf *out, const char *key)
+{
+    jw_begin(out, key);
+    buf_append_byte(out, '[');
+}
+
+JW_INLINE void jw_array_end(struct buf *out)
+{
+    buf_append_byte(out, ']');
+}
+
+/* UTF-8 text; each byte that is not part of a valid sequence becomes U+FFFD. */
+JW_INLINE void jw_text(struct buf *out, const char *key, struct span text)
+{
+    jw_begin(out, key);
+    jw_put_string(out, text, true);
+}
+
+JW_INLINE void jw_string(struct buf *out, const char *key, const char *text)
+{
+    jw_text(out, key, span_of(text));
+}
+
+/* Any bytes, without loss: each becomes the code point of the same number. */
+JW_INLINE void jw_bytes(struct buf *out, const char *key, struct span bytes)
+{
+    jw_begin(out, key);
+    jw_put_string(out, bytes, false);
+}
+
+JW_INLINE void jw_number(struct buf *out, const char *key, int64_t number)
+{
+    jw_begin(out, key);
+    buf_append_number(out, number);
+}
+
+/* A value that is JSON already. */
+JW_INLINE void jw_raw(struct buf *out, const char *key, struct span json)
+{
+    jw_begin(out, key);
+    buf_append(out, json);
+}
+
+JW_INLINE void jw_bool(struct buf *out, const char *key, bool value)
+{
+    jw_raw(out, key, value ? SPAN("true") : SPAN("false"));
+}
 
 /* A key that is not a literal, escaped as by jw_text(). */
 void jw_key(struct buf *out, struct span key);
-/* UTF-8 text; each byte that is not part of a valid sequence becomes U+FFFD. */
-void jw_text(struct buf *out, const char *key, struct span text);
-void jw_string(struct buf *out, const char *key, const char *text);
-/* Any bytes, without loss: each becomes the code point of the same number. */
-void jw_bytes(struct buf *out, const char *key, struct span bytes);
 void jw_base64(struct buf *out, const char *key, struct span bytes);
 void jw_hex(struct buf *out, const char *key, struct span bytes);
-void jw_number(struct buf *out, const char *key, int64_t number);
 /* Microseconds since 1970, as RFC 3339 in UTC. */
 void jw_time(struct buf *out, const char *key, int64_t time);
-void jw_bool(struct buf *out, const char *key, bool value);
 void jw_null(struct buf *out, const char *key);
-/* A value that is JSON already. */
-void jw_raw(struct buf *out, const char *key, struct span json);
 
 #endif

@@ -129,8 +129,10 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         arm(timer, now);
         return;
     }
+    bool was_running = timer_is_running(timer);
     timer->deadline = timer->armed_for = 0;
-    timer->fire(timer);
+    if (was_running)
+        timer->fire(timer);
 }
 
 void timer_init(struct timer *timer, struct loop *loop, void (*fire)(struct timer *timer))
@@ -146,7 +148,7 @@ void timer_start(struct timer *timer, usec delay)
         timer_stop(timer);
         return;
     }
-    usec now = clock_now();
+    usec now = delay >= SECOND ? clock_roughly_now() : clock_now();
     timer->deadline = now + MAX(delay, 0);
     if (timer->armed_for == 0 || timer->deadline < timer->armed_for)
         arm(timer, now);

@@ -51,6 +51,12 @@ void timer_start(struct timer *timer, usec delay);
 void timer_start_next_turn(struct timer *timer);
 void timer_stop(struct timer *timer);
 
+/* Keeps it from firing, and makes a start that soon follows cheap. It must still be stopped. */
+static inline void timer_suspend(struct timer *timer)
+{
+    timer->deadline = 0;
+}
+
 static inline bool timer_is_running(const struct timer *timer)
 {
     return timer->deadline != 0;

@@ -14,6 +14,12 @@
 #define BULK_WRITE (16 * KIB)
 /* Left alone the kernel would take megabytes, and a slow reader would seem to be a silent one. */
 #define MOST_UNSENT (128 * KIB)
+/* Waking for each segment costs more than copying it. Once this much has come with no lull, the
+ * kernel is asked to gather some before it wakes us, until the next lull. */
+#define TORRENT (2 * MIB)
+#define LULL (5 * MILLISECOND)
+#define READS_GATHERED 4
+#define LEAST_OF_A_TORRENT (4 * KIB)
 #define LISTEN_BACKLOG 16384
 /* Netfilter's option for both families; its headers clash with the C library's. */
 #define ORIGINAL_DESTINATION 80
@@ -27,8 +33,9 @@ struct tcp {
     bool connecting, blocked, was_reset;
     bool shutdown_wanted, shutdown_done;
     bool lingers;
-    usec close_deadline;
-    struct timer close_timer;
+    int64_t streak; /* bytes read since the last lull */
+    usec last_read, close_deadline;
+    struct timer timer; /* for the lull that ends a torrent; once closed, for giving up */
     struct task *when_freed;
 };
 
@@ -112,11 +119,34 @@ static void probe_peer(struct tcp *t)
     set_option(t->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-static void receive(struct tcp *t)
+static void end_torrent(struct tcp *t)
+{
+    if (t->streak >= TORRENT)
+        set_option(t->fd, SOL_SOCKET, SO_RCVLOWAT, 1);
+    t->streak = 0;
+}
+
+static void note_streak(struct tcp *t, int64_t size)
+{
+    if (t->streak < TORRENT) {
+        usec now = clock_now();
+        t->streak = now - t->last_read < LULL ? t->streak + size : size;
+        t->last_read = now;
+        if (t->streak < TORRENT)
+            return;
+        set_option(t->fd, SOL_SOCKET, SO_RCVLOWAT, READS_GATHERED * STREAM_READ_SIZE);
+    }
+    timer_start(&t->timer, LULL);
+}
+
+/* Returns whether there may well be more. */
+static bool receive(struct tcp *t)
 {
     char bytes[STREAM_READ_SIZE];
     ssize_t got = recv(t->fd, bytes, sizeof bytes, 0);
     if (got > 0) {
+        if (got >= LEAST_OF_A_TORRENT && !t->stream.closed)
+            note_streak(t, got);
         if (!t->stream.closed)
             stream_report_data(&t->stream, (struct span){bytes, (size_t)got});
     } else if (got < 0) {
@@ -129,6 +159,14 @@ static void receive(struct tcp *t)
         if (t->stream.paused)
             probe_peer(t);
     }
+    return got == sizeof bytes && t->streak >= TORRENT;
+}
+
+static void receive_gathered(struct tcp *t)
+{
+    for (int i = 1; receive(t) && i < READS_GATHERED; i++)
+        if (t->stream.paused || stream_has_unread(&t->stream))
+            return;
 }
 
 static int take_error(struct tcp *t)
@@ -174,7 +212,7 @@ static void on_event(evutil_socket_t fd, short what, void *context)
     if (what & EV_WRITE)
         t->blocked = false;
     if ((what & EV_READ) && wants_input(t))
-        receive(t);
+        receive_gathered(t);
     else if (what & EV_READ)
         check_for_reset(t);
     if ((what & EV_WRITE) || t->stream.closed || !wants_input(t))
@@ -243,6 +281,8 @@ static void tcp_close(struct stream *stream, enum stream_closing how)
     struct tcp *t = tcp_of(stream);
     if (how == STREAM_CLOSE_RESET || t->connecting)
         reset_socket(t);
+    end_torrent(t);
+    timer_stop(&t->timer);
     t->lingers = how == STREAM_CLOSE_LINGER;
     t->shutdown_wanted |= t->lingers;
     t->close_deadline = clock_now() + TCP_CLOSE_TIME;
@@ -262,21 +302,25 @@ static void tcp_finish(struct stream *stream)
         flush(t);
     if (has_work_left(t)) {
         watch(t);
-        timer_start(&t->close_timer, MIN(TCP_CLOSE_SILENCE, t->close_deadline - clock_now()));
+        timer_start(&t->timer, MIN(TCP_CLOSE_SILENCE, t->close_deadline - clock_now()));
         return;
     }
     struct task *when_freed = t->when_freed;
     close_socket(t);
-    timer_stop(&t->close_timer);
+    timer_stop(&t->timer);
     buf_free(&t->queue);
     stream_free(stream);
     if (when_freed != NULL)
         when_freed->run(when_freed);
 }
 
-static void on_close_timeout(struct timer *timer)
+static void on_timer(struct timer *timer)
 {
-    struct tcp *t = CONTAINER_OF(timer, struct tcp, close_timer);
+    struct tcp *t = CONTAINER_OF(timer, struct tcp, timer);
+    if (!t->stream.closed) {
+        end_torrent(t);
+        return;
+    }
     if (buf_len(&t->queue) > 0)
         reset_socket(t);
     close_socket(t);
@@ -295,7 +339,7 @@ struct stream *tcp_stream_new(struct loop *loop, int fd)
     };
     struct tcp *t = mem_zalloc(1, sizeof *t);
     stream_init(&t->stream, &ops, loop);
-    timer_init(&t->close_timer, loop, on_close_timeout);
+    timer_init(&t->timer, loop, on_timer);
     t->fd = fd;
     return &t->stream;
 }

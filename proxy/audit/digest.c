@@ -12,11 +12,7 @@ struct digest {
 };
 
 static EVP_MD *algorithm;
-
-static void fetch_algorithm(void)
-{
-    algorithm = EVP_MD_fetch(NULL, "SHA256", NULL);
-}
+static struct sha256 of_nothing; /* most requests have no body */
 
 static void must(int result)
 {
@@ -38,10 +34,19 @@ static struct sha256 finish(EVP_MD_CTX *context)
     return hash;
 }
 
+static void prepare(void)
+{
+    algorithm = EVP_MD_fetch(NULL, "SHA256", NULL);
+    struct digest digest = {mem_must(EVP_MD_CTX_new())};
+    restart(&digest);
+    of_nothing = finish(digest.context);
+    EVP_MD_CTX_free(digest.context);
+}
+
 struct digest *digest_new(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fetch_algorithm);
+    pthread_once(&once, prepare);
     struct digest *digest = mem_alloc(sizeof *digest);
     digest->context = mem_must(EVP_MD_CTX_new());
     restart(digest);
@@ -71,6 +76,8 @@ struct sha256 digest_peek(const struct digest *digest)
 
 struct sha256 digest_of(struct digest *digest, struct span bytes)
 {
+    if (bytes.len == 0)
+        return of_nothing;
     restart(digest);
     digest_add(digest, bytes);
     return finish(digest->context);

@@ -6,7 +6,8 @@
 #include "lib/jw.h"
 #include "proxy/audit/account.h"
 
-#define LINGER (2 * MILLISECOND)
+/* Longer than a tick of the kernel's: a shorter sleep has to reprogram the machine's timer. */
+#define LINGER (10 * MILLISECOND)
 #define TICK (100 * MILLISECOND)
 /* What the chain adds to a record, roughly. */
 #define LINE_OVERHEAD 160

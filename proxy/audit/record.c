@@ -3,13 +3,13 @@
 #include "lib/encoding.h"
 #include "lib/jw.h"
 
-static void optional_string(struct buf *out, const char *key, const char *text)
+JW_INLINE void optional_string(struct buf *out, const char *key, const char *text)
 {
     if (text != NULL && text[0] != '\0')
         jw_string(out, key, text);
 }
 
-static void optional_number(struct buf *out, const char *key, int64_t number)
+JW_INLINE void optional_number(struct buf *out, const char *key, int64_t number)
 {
     if (number != 0)
         jw_number(out, key, number);

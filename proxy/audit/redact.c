@@ -107,20 +107,39 @@ static bool matches(struct span pattern, struct span name)
 
 static inline bool is_among(struct audit_names patterns, struct span name)
 {
+#pragma GCC unroll 8
     for (size_t i = 0; i < patterns.count; i++)
         if (matches(patterns.items[i], name))
             return true;
     return false;
 }
 
+/* For a pattern in lower case that does not end in `*`. CGI and its heirs cannot tell `_` from `-`.
+ */
+static inline bool header_matches(struct span pattern, struct span name)
+{
+    while (pattern.len > 0 && name.len > 0) {
+        char last = ascii_lower(name.ptr[name.len - 1]);
+        if (pattern.ptr[pattern.len - 1] != (last == '_' ? '-' : last))
+            break;
+        pattern.len--, name.len--;
+    }
+    return pattern.len == 0 ? name.len == 0 : pattern.ptr[pattern.len - 1] == '*';
+}
+
 bool redact_knows_as_credential(struct span name)
 {
-    /* CGI and its heirs cannot tell `_` from `-`. The list needs only the end of a long name. */
-    char end[64];
-    name = span_skip(name, name.len - MIN(name.len, sizeof end));
-    for (size_t i = 0; i < name.len; i++)
-        end[i] = (char)(name.ptr[i] == '_' ? '-' : name.ptr[i]);
-    return is_among(NAMES(secret_headers), (struct span){end, name.len});
+    if (name.len == 0)
+        return false;
+    char last = ascii_lower(name.ptr[name.len - 1]);
+    /* Every header comes here. Unrolled, the loop turns most away on their last letter. */
+#pragma GCC unroll 32
+    for (size_t i = 0; i < COUNT_OF(secret_headers); i++) {
+        struct span pattern = secret_headers[i];
+        if (pattern.ptr[pattern.len - 1] == last && header_matches(pattern, name))
+            return true;
+    }
+    return false;
 }
 
 static bool is_secret_header(const struct audit_redaction *changes, struct span name)

@@ -20,6 +20,14 @@ void service_init(struct service *service)
     list_init(&service->queue);
 }
 
+/* A confined thread may name only itself. */
+static void *begin(void *context)
+{
+    struct service *service = context;
+    pthread_setname_np(pthread_self(), service->name);
+    return service->run(service->context);
+}
+
 bool service_start(struct service *service, const char *name, void *(*run)(void *), void *context,
                    struct error *error)
 {
@@ -27,11 +35,12 @@ bool service_start(struct service *service, const char *name, void *(*run)(void 
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&service->thread, NULL, run, context);
+    service->name = name;
+    service->run = run;
+    service->context = context;
+    errno = pthread_create(&service->thread, NULL, begin, service);
     service->is_running = errno == 0 || fail(error, "cannot start the thread %s: %m", name);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (service->is_running)
-        pthread_setname_np(service->thread, name);
     return service->is_running;
 }
 

@@ -11,6 +11,9 @@
 
 struct service {
     pthread_t thread;
+    const char *name;
+    void *(*run)(void *context);
+    void *context;
     bool is_running;
     pthread_mutex_t lock; /* over what follows; never held across I/O */
     pthread_cond_t wake;

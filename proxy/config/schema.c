@@ -289,7 +289,10 @@ void write_key(struct buf *out, const struct key *key, const void *object)
     size_t count = 0;
     memcpy((void *)&values, at, sizeof values);
     memcpy(&count, (const char *)object + key->count_at, sizeof count);
-    (key->form == FORM_LIST ? jw_array : jw_object)(out, NULL);
+    if (key->form == FORM_LIST)
+        jw_array(out, NULL);
+    else
+        jw_object(out, NULL);
     for (size_t i = 0; i < count; i++)
         key->kind->write(out, key, values + i * key->kind->size);
     (key->form == FORM_LIST ? jw_array_end : jw_object_end)(out);

@@ -182,7 +182,10 @@ static void put_message(const struct entry *entry, const struct record *note)
     jw_string(out, "type", jr_is(record_get(note, "from"), "client") ? "send" : "receive");
     put_decimal(out, "time", MAX(line_time(note->line), 0) / MILLISECOND);
     jw_number(out, "opcode", opcode);
-    (opcode == 1 ? jw_text : jw_base64)(out, "data", buf_peek(&content.bytes));
+    if (opcode == 1)
+        jw_text(out, "data", buf_peek(&content.bytes));
+    else
+        jw_base64(out, "data", buf_peek(&content.bytes));
     if (content.note.text[0] != '\0')
         jw_string(out, "comment", content.note.text);
     jw_object_end(out);

@@ -38,7 +38,7 @@ static struct stream *dissolve(struct h1_server *s)
 static void on_head(void *owner, struct http_head *head)
 {
     struct h1_server *s = owner;
-    timer_stop(&s->timer);
+    timer_suspend(&s->timer);
     s->request = head;
     s->service->request(s->owner, &s->channel, head);
 }

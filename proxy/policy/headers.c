@@ -78,11 +78,14 @@ static const struct span not_for_clients[] = {SPAN_INIT("alt-svc"), SPAN_INIT("p
 
 #define IS_LISTED(name, list) is_listed(name, list, COUNT_OF(list))
 
-static bool is_listed(struct span name, const struct span *patterns, size_t count)
+/* Inlined and unrolled, it compares the initial with constants, which turns most names away. */
+static inline __attribute__((always_inline)) bool
+is_listed(struct span name, const struct span *patterns, size_t count)
 {
     if (name.len == 0)
         return false;
     char initial = ascii_lower(name.ptr[0]);
+#pragma GCC unroll 64
     for (size_t i = 0; i < count; i++)
         if (patterns[i].ptr[0] == initial && field_name_matches(name, patterns[i]))
             return true;

@@ -60,6 +60,18 @@ def test_events_arrive_before_the_stream_ends(proxy, origin, fields):
     assert proxy.log.response("/events")["body"]["text"] == "data: 1\n\ndata: 2\n\n"
 
 
+def test_what_follows_a_torrent_does_not_wait_for_more(proxy, origin):
+    """The kernel is asked to gather a fast sender's bytes, and must not sit on the last few."""
+    size = 32 * MIB + 1
+    proxy.start(audit={"bodies": "none"})
+    origin.on("/torrent", download(size))
+    client = proxy.client()
+    assert len(client.get("/torrent").body) == size
+    assert client.post("/upload", bytes(size)).body == b"ok"
+    assert client.get("/small").body == b"ok"
+    assert len(origin.connections) == 1
+
+
 @pytest.mark.parametrize("expect", [[], [("Expect", "100-continue")]], ids=["plain", "expect"])
 def test_reply_during_an_upload_reaches_the_client(proxy, origin, scheme, expect):
     seen = threading.Event()

@@ -30,12 +30,12 @@ TEST(clearing_keeps_the_memory)
 TEST(numbers_and_formats_are_written_whole)
 {
     struct buf b = {0};
-    const int64_t numbers[] = {0, -1, INT64_MIN, INT64_MAX};
+    const int64_t numbers[] = {0, 9, 10, -1, -10, INT64_MIN, INT64_MAX};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         buf_append_number(&b, numbers[i]);
         buf_append_byte(&b, ' ');
     }
-    assert_span_eq(buf_peek(&b), "0 -1 -9223372036854775808 9223372036854775807 ");
+    assert_span_eq(buf_peek(&b), "0 9 10 -1 -10 -9223372036854775808 9223372036854775807 ");
     buf_clear(&b);
     buf_printf(&b, "%9999s", "x");
     ck_assert(buf_len(&b) == 9999 && span_ends(buf_peek(&b), SPAN(" x")));

@@ -58,6 +58,14 @@ TEST(base64_agrees_with_openssl_and_both_encodings_come_back)
     }
 }
 
+TEST(hex_is_in_lower_case_and_in_order)
+{
+    struct buf text = {0};
+    hex_encode(&text, SPAN("\x01\x23\x45\x67\x89\xab\xcd\xef\xf0\x9a"));
+    assert_span_eq(buf_peek(&text), "0123456789abcdeff09a");
+    buf_free(&text);
+}
+
 TEST(percent_decoding_is_done_once_and_leaves_what_is_not_an_escape)
 {
     struct buf out = {0};

@@ -183,6 +183,20 @@ TEST(a_stopped_or_unlimited_timer_never_fires)
     end("c");
 }
 
+TEST(a_suspended_timer_fires_only_once_it_is_started_again)
+{
+    begin();
+    timer_start(&a.timer, 0);
+    timer_suspend(&a.timer);
+    timer_start(&b.timer, 0);
+    timer_suspend(&b.timer);
+    timer_start(&b.timer, 20 * MILLISECOND);
+    turn_until(&b);
+    timer_start(&a.timer, 0);
+    turn_until(&a);
+    end("ba");
+}
+
 TEST(a_timer_that_is_due_can_be_stopped_by_another)
 {
     begin();
