@@ -270,7 +270,8 @@ static struct span cut_authority(struct span *text)
     struct span authority = cut_before(text, "/");
     struct url url;
     const char *at = text->len > 0 ? memrchr(text->ptr, '@', text->len) : NULL;
-    if (at == NULL || !span_has(authority, ':') || url_parse_authority(authority, 1, &url) == NULL)
+    if (at == NULL || !span_has(authority, ':') || span_has(authority, '@') ||
+        url_parse_authority(authority, 1, &url) == NULL)
         return authority;
     *text = span_skip(whole, (size_t)(at - whole.ptr));
     cut_before(text, "/");
