@@ -18,6 +18,7 @@ from kit.message import CHUNKED, chunk, head, length
 from kit.proxy import Proxy
 from kit.traffic import in_parallel
 from kit.waiting import PATIENCE
+from suite import machine
 
 PORT = 8000
 POLICY = {"allow": [f"{HOST}:{PORT}"], "limits": {"rate": "unlimited"}}
@@ -34,20 +35,13 @@ def schedule(proxy):
 
 
 def resident(proxy):
-    return int(Path(f"/proc/{proxy.process.pid}/statm").read_text().split()[1]) * os.sysconf(
-        "SC_PAGESIZE")
+    return machine.resident(proxy.process.pid)
 
 
 @pytest.fixture(autouse=True)
 def disturbance():
     """Wall times mean little if other work has the cores."""
-    def ticks():
-        return [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-
-    before = ticks()
-    time.sleep(0.5)
-    spent = [now - then for now, then in zip(ticks(), before)]
-    print(f"\nother work was using {1 - (spent[3] + spent[4]) / sum(spent):.0%} of the cores")
+    print(f"\nother work was using {machine.busy_share():.0%} of the cores")
 
 
 @contextmanager
