@@ -7,6 +7,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "proxy/http/aws_chunked.h"
+
 /* The most that one step takes in or gives out. */
 #define STEP_SIZE (32 * KIB)
 /* 8 MiB, as RFC 9659 has it. The library's own default would let a peer claim 128 MiB. */
@@ -128,12 +130,37 @@ static void end_zstd(struct stage *stage)
     ZSTD_freeDCtx(stage->state);
 }
 
+static void begin_aws(struct stage *stage)
+{
+    stage->state = mem_zalloc(1, sizeof(struct aws_chunked));
+}
+
+static bool run_aws(struct stage *stage, struct step *step)
+{
+    struct aws_chunked *reader = stage->state;
+    struct span input = {(const char *)step->in, step->in_left};
+    for (struct span data; input.len > 0 && step->out_left > 0; step->out_left -= data.len) {
+        if (!aws_chunked_take(reader, &input, step->out_left, &data))
+            return false;
+        step->out = mempcpy(step->out, data.ptr, data.len);
+    }
+    step->in_left = input.len;
+    stage->is_at_end = reader->place == AWS_TRAILERS;
+    return true;
+}
+
+static void end_aws(struct stage *stage)
+{
+    free(stage->state);
+}
+
 static const struct coding known_codings[] = {
     {"gzip", begin_gzip, run_zlib, end_zlib, true},
     {"x-gzip", begin_gzip, run_zlib, end_zlib, true},
     {"deflate", begin_deflate, run_zlib, end_zlib, false},
     {"br", begin_brotli, run_brotli, end_brotli, false},
     {"zstd", begin_zstd, run_zstd, end_zstd, true},
+    {"aws-chunked", begin_aws, run_aws, end_aws, true}, /* its trailers follow the end */
 };
 
 static bool is_coding(struct span name)

@@ -1,5 +1,6 @@
-/* decoder.h: undoes a body's Content-Encoding as it streams by: gzip, deflate, br and zstd, alone
- * or stacked. Memory, the work of one call and the total output are all bounded. */
+/* decoder.h: undoes a body's Content-Encoding as it streams by: gzip, deflate, br, zstd and
+ * aws-chunked, alone or stacked. Memory, the work of one call and the total output are all bounded.
+ */
 #ifndef POSTERN_HTTP_DECODER_H
 #define POSTERN_HTTP_DECODER_H
 

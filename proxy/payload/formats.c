@@ -10,12 +10,15 @@
 #define WORD_START "(?:^|[^A-Za-z0-9_-])"
 #define RUN_START "(?:^|[^A-Za-z0-9+/_-])"
 /* Download hosts redirect to signed URLs, which name a key after Credential= or AWSAccessKeyId=. */
-#define UNSIGNED "(?:^=?|[^A-Za-z0-9+/=_-]|[^ld]=|[^a]l=|[^I]d=)"
+#define UNSIGNED "(?:^=?|[^\\nA-Za-z0-9+/=_-]|[^ld]=|[^a]l=|[^I]d=)"
+/* In base64 a run of zeros is a run of A, so some lines of a sparse file start like an AWS key. At
+ * the start of a line this is the whole of the format, as an alternative to what follows it. */
+#define OR_AWS_LINE "\\nA[KS]IA(?:[B-Z0-9][A-Z0-9]{2}|A[B-Z0-9][A-Z0-9]|AA[B-Z0-9])[A-Z0-9]{13}|"
 
 /* Where lengths vary, a pattern ends at the shortest: it must match before the last byte. */
 const struct format formats[] = {
     /* Clouds */
-    {"aws-access-key", "A[KS]IA[A-Z0-9]{16}", UNSIGNED},
+    {"aws-access-key", "A[KS]IA[A-Z0-9]{16}", OR_AWS_LINE UNSIGNED},
     {"aws-secret-key", "(?i:secret_?access_?key)" IS BASE64 "{40}", NULL},
     {"azure-storage-key", "AccountKey=" BASE64 "{86}", NULL},
     {"digitalocean-token", "do[opr]_v1_" HEX "{64}", NULL},

@@ -18,6 +18,7 @@ CANARY = "CANARY-7f3a91c2e5d84b06"
 TOKEN = "gh" + "p_" + "aB3" * 12
 PAYLOAD = {"credentials": "block", "canaries": [CANARY], "patterns": {"ticket": "ACME-[0-9]{6}"}}
 GZIP = ("Content-Encoding", "gzip")
+AWS = ("Content-Encoding", "aws-chunked")
 
 
 def alerts(proxy, count=1):
@@ -32,6 +33,12 @@ def named_gzip(name):
     return plain[:3] + b"\x08" + plain[4:10] + name.encode() + b"\0" + plain[10:]
 
 
+def aws_chunked(*parts):
+    """As the AWS SDKs frame an upload."""
+    return (b"".join(b"%x;chunk-signature=0a\r\n%s\r\n" % (len(part), part) for part in parts)
+            + b"0\r\nx-amz-checksum-crc32:AAAAAA==\r\n\r\n")
+
+
 @pytest.mark.parametrize("path, fields, body, expected", [
     ("/?q=" + "".join(f"%{ord(c):02x}" for c in CANARY), [], b"", ("canary/1", "url")),
     ("/", [("X-Note", CANARY.encode().hex())], b"", ("canary/1", "header X-Note")),
@@ -42,7 +49,8 @@ def named_gzip(name):
     ("/", [], b'{"a":"see\\nACME-123456"}', ("ticket", "body")),
     ("/", [GZIP], gzip.compress(bytes(2 * MIB) + TOKEN.encode()), ("github-token", "body")),
     ("/", [GZIP], named_gzip(CANARY), ("canary/1", "body")),
-], ids=["url", "hex", "edited", "name", "basic", "json", "gzip", "gzip-name"])
+    ("/", [AWS], aws_chunked(CANARY[:9].encode(), CANARY[9:].encode()), ("canary/1", "body")),
+], ids=["url", "hex", "edited", "name", "basic", "json", "gzip", "gzip-name", "aws"])
 def test_finding_is_blocked(proxy, origin, path, fields, body, expected):
     proxy.start({"payload": PAYLOAD})
     response = proxy.client("https").post(path, body, fields)
@@ -97,7 +105,7 @@ def test_harmless_uploads_pass_whole_and_side_by_side(proxy, origin):
     origin.default = echo
     image = base64.b64encode(noise(MIB))
     bodies = [(image, []), (gzip.compress(image, 1), [GZIP]),
-              (gzip.compress(bytes(8 * MIB)), [GZIP])]
+              (gzip.compress(bytes(8 * MIB)), [GZIP]), (aws_chunked(image, b"a", image), [AWS])]
     clients = [proxy.client("https") for _ in bodies]
     for client, (body, fields) in zip(clients, bodies):
         message = client.head("POST", "/", [*fields, length(len(body))]) + body
@@ -110,8 +118,10 @@ def test_harmless_uploads_pass_whole_and_side_by_side(proxy, origin):
     (gzip.compress(bytes(2 * MIB)), "gzip", 413, "expands beyond limits.inspect"),
     (gzip.compress(b"hello")[:-4], "gzip", 403, "ends early"),
     (b"hello", "gzip", 403, "corrupt"),
+    (b"5\r\nhello, and more\r\n", "aws-chunked", 403, "corrupt"),
+    (b"5\r\nhello\r\n", "aws-chunked", 403, "ends early"),
     (b"hello", "lzma", 403, "is not gzip, deflate, br or zstd"),
-], ids=["bomb", "cut", "corrupt", "unknown"])
+], ids=["bomb", "cut", "corrupt", "aws-corrupt", "aws-cut", "unknown"])
 def test_body_that_cannot_be_read_is_refused(proxy, origin, body, coding, status, cause):
     proxy.start({"payload": PAYLOAD}, limits={"inspect": "1MiB"})
     response = proxy.client().post("/", body, [("Content-Encoding", coding)])

@@ -225,6 +225,7 @@ static const char *const harmless[] = {
     "sha256:~h64 ~h8-~h4-~h4-~h4-~h12 sha512-~a86==",
     "/a.zip?X-Amz-Credential=AK|IA~A16%2F20260101%2Fus-east-1&X-Amz-Signature=~h64",
     "/a.zip?AWSAccessKeyId=AS|IA~A16&Signature=~a27",
+    "~a76\nAK|IAAAA~A69\n", /* mostly zeros, in lines of base64 */
     "~a30gh|p_~a36 ~a9/AK|IA~A16",
     "if line == '-----BEGIN RSA PRIV|ATE KEY-----':\n    pass",
     "-----BEGIN PUBLIC KEY-----\n~a64",
@@ -257,6 +258,8 @@ static const char *const outcomes[][3] = {
     {"patterns: {p: {match: 'a+b', action: alert}}", "aab", "p?;"},
     {"patterns: {p: 'a+b'}, ignore: p", "aab", ""},
     {"canaries: [aaaaaaaa], ignore: '*'", "aaaaaaaa", "canary/1;"},
+    {"credentials: block", "a\nAK|IAAAB~A13", "aws-access-key;"},
+    {"credentials: block", "a\nAS|IAQ~A15", "aws-access-key;"},
     {"credentials: alert", "gh|p_~a36", "github-token?;"},
     {"credentials: block, ignore: github-*", "gh|p_~a36 np|m_~a36", "npm-token;"},
     {"canaries: [aaaaaaaa]", "gh|p_~a36", ""},
