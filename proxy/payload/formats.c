@@ -13,7 +13,7 @@
 #define UNSIGNED "(?:^=?|[^\\nA-Za-z0-9+/=_-]|[^ld]=|[^a]l=|[^I]d=)"
 /* In base64 a run of zeros is a run of A, so some lines of a sparse file start like an AWS key. At
  * the start of a line this is the whole of the format, as an alternative to what follows it. */
-#define OR_AWS_LINE "\\nA[KS]IA(?:[B-Z0-9][A-Z0-9]{2}|A[B-Z0-9][A-Z0-9]|AA[B-Z0-9])[A-Z0-9]{13}|"
+#define OR_AWS_LINE "\\nA[KS]IA(?:[B-Z0-9][A-Z0-9]|A[B-Z0-9])[A-Z0-9]{14}|"
 
 /* Where lengths vary, a pattern ends at the shortest: it must match before the last byte. */
 const struct format formats[] = {

@@ -86,7 +86,8 @@ static const char *alphabet_of(char letter)
 {
     if (letter == 'h' || letter == 'd')
         return letter == 'h' ? "0123456789abcdef" : "0123456789";
-    return letter == 'A' ? "ABCDEFGHIJKLMNOPQRSTUVWXYZ" : "abcdefghijklmnopqrstuvwxyzABCXYZ";
+    /* Without I, h, k and m, no sample holds another format's prefix by chance. */
+    return letter == 'A' ? "ABCDEFGHJKLMNOPQRSTUVWXYZ" : "abcdefgijlnopqrstuvwxyzABCXYZ";
 }
 
 static void make_sample(struct buf *out, const char *recipe)
@@ -225,7 +226,7 @@ static const char *const harmless[] = {
     "sha256:~h64 ~h8-~h4-~h4-~h4-~h12 sha512-~a86==",
     "/a.zip?X-Amz-Credential=AK|IA~A16%2F20260101%2Fus-east-1&X-Amz-Signature=~h64",
     "/a.zip?AWSAccessKeyId=AS|IA~A16&Signature=~a27",
-    "~a76\nAK|IAAAA~A69\n", /* mostly zeros, in lines of base64 */
+    "~a76\nAK|IAAA~A70\n", /* mostly zeros, in lines of base64 */
     "~a30gh|p_~a36 ~a9/AK|IA~A16",
     "if line == '-----BEGIN RSA PRIV|ATE KEY-----':\n    pass",
     "-----BEGIN PUBLIC KEY-----\n~a64",
@@ -258,7 +259,7 @@ static const char *const outcomes[][3] = {
     {"patterns: {p: {match: 'a+b', action: alert}}", "aab", "p?;"},
     {"patterns: {p: 'a+b'}, ignore: p", "aab", ""},
     {"canaries: [aaaaaaaa], ignore: '*'", "aaaaaaaa", "canary/1;"},
-    {"credentials: block", "a\nAK|IAAAB~A13", "aws-access-key;"},
+    {"credentials: block", "a\nAK|IAAB~A14", "aws-access-key;"},
     {"credentials: block", "a\nAS|IAQ~A15", "aws-access-key;"},
     {"credentials: alert", "gh|p_~a36", "github-token?;"},
     {"credentials: block, ignore: github-*", "gh|p_~a36 np|m_~a36", "npm-token;"},
