@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from suite import Failure, machine, report
+from suite import Failure, Skipped, machine, report
 from suite.growth import CHECKS, Finding
 from suite.proxies import PEERS, PROXIES, Postern
 from suite.rig import Rig
@@ -78,7 +78,8 @@ def findings_of(name: str, rig: Rig) -> Iterator[Finding]:
     try:
         yield from CHECKS[name](rig)
     except Failure as failure:
-        yield Finding(name, str(failure), "", "FAILED")
+        verdict = "skipped" if isinstance(failure, Skipped) else "FAILED"
+        yield Finding(name, str(failure), "", verdict)
 
 
 def run(options: argparse.Namespace, folder: Path) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from kit import GIB, KIB, MIB
-from suite import Failure, machine
+from suite import Failure, Skipped, gist, machine
 from suite.proxies import UNLIMITED, Postern
 from suite.rig import HOST, OPENING, PORT, Clients, Load, Phase, Rig
 
@@ -73,8 +73,7 @@ def _holding(rig: Rig, what: str, count: int, descriptors: int,
              hold: Callable[[Postern, Load], tuple[str, bool]]) -> Finding:
     limit = machine.raise_descriptor_limit()
     if limit < descriptors:
-        return Finding(what, f"it needs {descriptors:,} descriptors, and the limit is {limit:,}",
-                       "no error", "skipped")
+        raise Skipped(f"it needs {descriptors:,} descriptors, and the limit is {limit:,}")
     with rig.origin(), Postern(rig, Clients(count)) as proxy, proxy.load() as load:
         figure, is_held = hold(proxy, load)
     lost = sum(tally.dials for tally in load.tallies) - count
@@ -192,27 +191,26 @@ def _profile(proxy: Postern, load: Load, phase: Phase) -> list[tuple[float, str]
             report = subprocess.run(["perf", *map(str, command)], capture_output=True, text=True,
                                     check=True).stdout
     except subprocess.CalledProcessError as error:
-        raise Failure(f"perf failed: {' '.join(error.stderr.split())[:300]}") from None
+        raise Skipped(f"perf failed: {gist(error.stderr.encode())}") from None
     load.finish()
     shares = re.findall(r"^ *([\d.]+)% +\[.\] +(\S+)", report, re.MULTILINE)
     if not any(_LOCK.search(name) for _, name in shares):
-        raise Failure("perf names no lock at all, so it cannot be reading the symbols")
+        raise Skipped("perf cannot read the symbols; run it as root")
     return [(float(share), name) for share, name in shares]
 
 
 def locks(rig: Rig) -> Iterator[Finding]:
+    if shutil.which("perf") is None:
+        raise Skipped("perf is not installed")
     for what, clients, phase in [("kept alive", Clients(64), Phase()),
                                  ("new connections", Clients(16), Phase(closes=True))]:
-        what = f"the profile's share in locks, two workers: {what}"
-        if shutil.which("perf") is None:
-            yield Finding(what, "perf is not installed", "1%", "skipped")
-            continue
         with rig.origin(), Postern(rig, clients, workers=2) as proxy, proxy.load() as load:
             load.run(phase)
             profile = _profile(proxy, load, replace(phase, seconds=2 * rig.seconds))
         found = [(share, name) for share, name in profile if _LOCK.search(name)]
         total = sum(share for share, _ in found)
-        yield _judged(what, f"{total:.1f}% ({found[0][0]:.1f}% in {found[0][1]})", "1%", total < 1)
+        yield _judged(f"the profile's share in locks, with two workers: {what}",
+                      f"{total:.1f}% ({found[0][0]:.1f}% in {found[0][1]})", "1%", total < 1)
 
 
 CHECKS: dict[str, Check] = {check.__name__: check

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from kit import proxy as kit_proxy
 from kit.network import ORIGIN_V4
 from kit.pki import Authority
-from suite import Failure, machine
+from suite import Failure, gist, machine
 from suite.rig import DOMAIN, HOST, PATIENCE, PORT, Clients, Load, Phase, Rig, Tally, started
 
 Command = list[str | Path]
@@ -85,7 +85,7 @@ class Proxy:
                 command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output))
         while not self.is_ready():
             if self.process.poll() is not None or time.monotonic() > began + PATIENCE:
-                raise Failure(f"it did not start: {self.output.read_text().strip()[-300:]}")
+                raise Failure(f"it did not start: {gist(self.output.read_bytes())}")
             time.sleep(0.005)
         return time.monotonic() - began
 
@@ -145,7 +145,7 @@ class Postern(Proxy):
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(PATIENCE)
         if self.process.returncode != 0:
-            raise Failure(f"it did not stop cleanly: {self.output.read_text().strip()[-300:]}")
+            raise Failure(f"it did not stop cleanly: {gist(self.output.read_bytes())}")
 
     def _exchanges(self) -> Iterator[dict[str, Any]]:
         for path in self.kit.log.files():
@@ -171,7 +171,7 @@ class Postern(Proxy):
             raise Failure(f"the log has {len(set(kept))} different bodies for {count} exchanges")
         verdict = self.kit.audit("verify", status=None)
         if verdict.returncode != 0:
-            raise Failure(f"the log does not verify: {(verdict.stdout + verdict.stderr).decode()}")
+            raise Failure(f"the log does not verify: {gist(verdict.stdout + verdict.stderr)}")
 
 
 class PosternWithoutBodies(Postern):
