@@ -166,6 +166,9 @@ def test_it_cannot_be_had_in_ranges(proxy, origin, scheme):
     assert (response.status, response.get("Content-Range")) == (416, f"bytes */{size}")
     for odd in (["bytes=0-1,5-6"], ["bytes = 0-1"], ["bytes=0-1", "bytes=5-6"]):
         assert client.get("/r", [("Range", value) for value in odd]).body == shown
+    peer = http2.connect(proxy)
+    for asked, body in [(f"{at + 1}-{at + 2}", b"**"), (f"{size}-", b"")]:
+        assert peer.finish(peer.open("/r", [("range", f"bytes={asked}")])).body == body
 
 
 def test_range_of_an_encoded_body_is_refused_and_other_hosts_get_theirs_as_it_came(proxy, origin):

@@ -46,6 +46,15 @@ def test_matching(proxy, origin, replay):
     assert len(proxy.log.records("start", replay="agent")) == 2
 
 
+def test_no_secret_is_needed(proxy, replay):
+    proxy.env["KEY"] = "only-when-recording"
+    proxy.start({"allow": [{"host": HOST, "credential": "key"}]}, secrets={"key": {"env": "KEY"}})
+    assert proxy.client("https").get().body == b"ok"
+    del proxy.env["KEY"]
+    replay()
+    assert proxy.client("https").get().body == b"ok"
+
+
 def test_responses_come_back_as_they_were(proxy, origin, replay):
     large = gzip.compress(os.urandom(3 * MIB), 1)
     origin.serve("/large", large, [("Content-Encoding", "gzip"), ("Set-Cookie", "a=b")])
