@@ -3,6 +3,7 @@ project(postern VERSION 0.1.0 LANGUAGES C)
 
 option(POSTERN_TESTS "Build the unit tests" OFF)
 option(POSTERN_WERROR "Treat warnings as errors" ON)
+option(POSTERN_FUZZ "Build the fuzz targets with libFuzzer; test/fuzz/run sets this" OFF)
 set(POSTERN_SANITIZE "" CACHE STRING "Build with sanitizers: address (with UBSan) or thread")
 
 # The folders of proxy/, lowest first. Each may include only lib/ and those before it;
@@ -50,6 +51,10 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
         check_ipo_supported(RESULT has_lto)
         set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${has_lto} CACHE BOOL "Optimise at link time")
     endif()
+endif()
+
+if(POSTERN_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # The libraries
@@ -114,7 +119,25 @@ include(GNUInstallDirs)
 install(TARGETS postern)
 include(conf/package/package.cmake)
 
+# The tests
+
+# The library of the highest room that SOURCE includes. Linking no more than that lets a test be
+# built while the rooms above are being changed.
+function(highest_library source result)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+    file(STRINGS ${source} includes REGEX "^#include \"proxy/")
+    set(${result} postern_lib PARENT_SCOPE)
+    foreach(room IN LISTS ROOMS)
+        if(includes MATCHES "\"proxy/${room}/")
+            set(${result} postern_${room} PARENT_SCOPE)
+        endif()
+    endforeach()
+endfunction()
+
 if(POSTERN_TESTS)
     enable_testing()
     add_subdirectory(test/unit)
+endif()
+if(POSTERN_FUZZ OR (POSTERN_TESTS AND POSTERN_SANITIZE STREQUAL "address"))
+    add_subdirectory(test/fuzz)
 endif()

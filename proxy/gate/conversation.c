@@ -115,7 +115,7 @@ static void record_piece(struct flow *flow, const struct ws_piece *piece, struct
     }
     struct message_record record = {
         .is_from_client = is_upward(flow),
-        .opcode = piece->opcode,
+        .opcode = (int)piece->opcode,
         .is_final = piece->is_final,
         .payload = shown,
     };

@@ -1,0 +1,23 @@
+# Each fuzz_NAME.c is one program. With POSTERN_FUZZ libFuzzer drives it; otherwise replay.c does,
+# and the program is a test.
+
+add_library(fuzz_rig STATIC rig.c wire.c talk.c relay.c)
+target_link_libraries(fuzz_rig PUBLIC postern_policy)
+add_library(fuzz_replay STATIC replay.c)
+target_link_libraries(fuzz_replay PUBLIC fuzz_rig)
+
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source IN LISTS targets)
+    cmake_path(GET source STEM program)
+    string(REPLACE fuzz_ "" name ${program})
+    highest_library(${source} library)
+    add_executable(${program} ${source})
+    target_link_libraries(${program} PRIVATE fuzz_rig ${library})
+    if(POSTERN_FUZZ)
+        target_link_options(${program} PRIVATE -fsanitize=fuzzer)
+    else()
+        target_link_libraries(${program} PRIVATE fuzz_replay)
+        add_test(NAME ${program} COMMAND ${program} ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name}.txt
+                                         ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name}.txt)
+    endif()
+endforeach()

@@ -1,0 +1,143 @@
+/* Verifying and recovering a log. An input that starts with `{` is a log's file as it stands. Any
+ * other is written as a true log, a record for each line, and is then torn and tampered with. */
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/jw.h"
+#include "proxy/audit/parsed.h"
+#include "proxy/audit/recovery.h"
+#include "proxy/audit/verify.h"
+#include "test/fuzz/rig.h"
+
+#define RECORDS_MAX 16
+
+static const struct audit_options options = {.rotate = UNLIMITED, .sync = UNLIMITED};
+static char *state_dir, *log_path;
+static struct disk disk;
+static struct keys keys;
+static struct keyring ring;
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+static void remove_state(void)
+{
+    nftw(state_dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+static void make_state(void)
+{
+    struct error error;
+    state_dir = file_join(getenv("TMPDIR") != NULL ? getenv("TMPDIR") : "/tmp", "fuzz-log-XXXXXX");
+    require(mkdtemp(state_dir) != NULL && atexit(remove_state) == 0);
+    disk_init(&disk, state_dir, &options);
+    log_path = file_join(disk.directory, "0000000000000001" LOG_FILE_SUFFIX);
+    if (!file_make_dirs(disk.directory, 0700, &error) || !keys_load(&keys, state_dir, &error) ||
+        !keys_publish(&keys, disk.directory, &error) ||
+        !keyring_load_for(&ring, disk.directory, NULL, &error))
+        fatal("%s", error.text);
+}
+
+/* A new file each time: some file systems sync one that is emptied and written again. */
+static void put_log(struct span bytes)
+{
+    unlink(log_path);
+    int fd = open(log_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    require(fd >= 0 && file_write_all(fd, bytes) && close(fd) == 0);
+}
+
+static struct span get_log(void)
+{
+    struct buf *bytes = rig_buf();
+    require(file_is_missing(log_path) || file_read(log_path, GIB, bytes, &(struct error){0}));
+    return buf_peek(bytes);
+}
+
+static bool verifies(void)
+{
+    struct log_report report;
+    struct buf *json = rig_buf();
+    log_verify(disk.directory, &ring, rig_arena(), &report);
+    log_report_describe(&report, disk.directory, json);
+    require(rig_json(buf_peek(json), 0, NULL) != NULL);
+    return report.problem_count == 0;
+}
+
+/* Whatever the log was, its whole lines stay, and what is added to them is JSON. */
+static void recover(struct span before)
+{
+    struct chain chain;
+    chain_init(&chain, &disk, &keys);
+    struct recovery *recovery = recovery_begin(&chain, &(struct error){0});
+    if (recovery != NULL)
+        recovery_finish(recovery, &chain);
+    recovery_free(recovery);
+    chain_free(&chain);
+
+    struct span after = get_log();
+    while (recovery != NULL && before.len > 0 && before.ptr[before.len - 1] != '\n')
+        before.len--;
+    require(span_starts(after, before));
+    for (struct span added = span_skip(after, before.len); added.len > 0;) {
+        json_error_t error;
+        require(rig_json(span_cut(&added, '\n'), 0, &error) != NULL ||
+                rig_json_is_beyond_jansson(&error));
+    }
+}
+
+/* A line is `>` for a request or else a response, a byte for its id, and its URL. */
+static struct span true_log_of(struct span script)
+{
+    struct chain chain;
+    chain_init(&chain, &disk, &keys);
+    chain_add_checkpoint(&chain, false);
+    for (int i = 0; i < RECORDS_MAX && script.len > 0; i++) {
+        struct span line = span_cut(&script, '\n');
+        struct buf *fields = rig_buf();
+        jw_string(fields, "event", span_starts(line, SPAN(">")) ? "request" : "response");
+        jw_hex(fields, "id", span_take(span_skip(line, 1), 1));
+        jw_text(fields, "url", span_skip(line, 2));
+        chain_add(&chain, &(struct entry){0}, buf_peek(fields));
+    }
+    chain_add_checkpoint(&chain, true);
+    struct span log = arena_copy(rig_arena(), buf_peek(&chain.file.pending));
+    chain_free(&chain);
+    return log;
+}
+
+static void check_true_log(struct span log)
+{
+    struct span torn = span_take(log, 1 + rig_random_below(log.len));
+    put_log(torn);
+    recover(torn);
+    require(verifies());
+
+    char *changed = arena_text(rig_arena(), log);
+    ((uint8_t *)changed)[rig_random_below(log.len - 1)] ^= (uint8_t)(1 << rig_random_below(8));
+    put_log((struct span){changed, log.len});
+    require(!verifies());
+}
+
+void fuzz(struct span input)
+{
+    if (state_dir == NULL)
+        make_state();
+    if (!span_starts(input, SPAN("{"))) {
+        check_true_log(true_log_of(input));
+        return;
+    }
+    put_log(input);
+    require(!verifies()); /* nobody else has the key */
+    recover(input);
+    for (struct span rest = input; rest.len > 0;) {
+        usec time = line_time(span_cut(&rest, '\n')), again = 0;
+        require(time <= 0 || !stamp_parse(span_of(stamp_of(time).text), &again) || again == time);
+    }
+}

@@ -1,0 +1,108 @@
+/* The JSON writer, the reader of logs' JSON, and the encodings, with jansson as the judge. */
+#include "lib/encoding.h"
+#include "lib/jr.h"
+#include "lib/jw.h"
+#include "test/fuzz/rig.h"
+
+static struct span text_of(const json_t *string)
+{
+    require(json_is_string(string));
+    return (struct span){json_string_value(string), json_string_length(string)};
+}
+
+static struct span made_by(void (*convert)(struct buf *, struct span), struct span from)
+{
+    struct buf *out = rig_buf();
+    convert(out, from);
+    return buf_peek(out);
+}
+
+static void check_encodings(struct span input)
+{
+    struct buf *hex = rig_buf(), *base64 = rig_buf();
+    require(hex_decode(hex, made_by(hex_encode, input)));
+    require_same(buf_peek(hex), input);
+    require(base64_decode(base64, made_by(base64_encode, input)));
+    require_same(buf_peek(base64), input);
+    require_same(made_by(percent_decode, made_by(percent_encode, input)), input);
+    require(made_by(percent_decode, input).len <= input.len);
+
+    buf_clear(hex);
+    buf_clear(base64);
+    if (hex_decode(hex, input))
+        require(span_equal_nocase(made_by(hex_encode, buf_peek(hex)), input));
+    if (base64_decode(base64, input))
+        require(buf_len(base64) <= input.len * 3 / 4);
+
+    json_t *string = json_stringn(input.len > 0 ? input.ptr : "", input.len);
+    require(utf8_is_valid(input) == (string != NULL));
+    json_decref(string);
+}
+
+static void check_writer(struct span input)
+{
+    struct buf *out = rig_buf();
+    jw_object(out, NULL);
+    jw_text(out, "text", input);
+    jw_bytes(out, "bytes", input);
+    jw_base64(out, "base64", input);
+    jw_object_end(out);
+    struct span line = buf_peek(out);
+    for (size_t i = 0; i < line.len; i++)
+        require((uint8_t)line.ptr[i] >= ' ' && line.ptr[i] != 0x7f);
+    json_t *json = rig_json(line, 0, NULL);
+    require(json_object_size(json) == 3 && jr_is_valid(line));
+    if (utf8_is_valid(input))
+        require_same(text_of(json_object_get(json, "text")), input);
+    require_same(made_by(jr_bytes, jr_get(line, "bytes")), input);
+}
+
+static void require_equal(struct span ours, json_t *theirs) /* NOLINT(misc-no-recursion) */
+{
+    size_t count = 0;
+    if (json_is_object(theirs)) {
+        struct jr_cursor members = jr_members(ours);
+        void *at = json_object_iter(theirs);
+        for (struct span key, value; jr_next_member(&members, &key, &value); count++) {
+            require_equal(value, json_object_iter_value(at));
+            at = json_object_iter_next(theirs, at);
+        }
+        require(jr_was_whole(&members) && count == json_object_size(theirs));
+    } else if (json_is_array(theirs)) {
+        struct jr_cursor items = jr_items(ours);
+        for (struct span value; jr_next_item(&items, &value); count++)
+            require_equal(value, json_array_get(theirs, count));
+        require(jr_was_whole(&items) && count == json_array_size(theirs));
+    } else if (json_is_string(theirs)) {
+        require_same(made_by(jr_text, ours), text_of(theirs));
+    } else if (json_is_integer(theirs)) {
+        json_int_t number = json_integer_value(theirs);
+        require(jr_number(ours) == (number >= 0 && number <= UNLIMITED ? number : 0));
+    } else {
+        require(theirs != NULL);
+    }
+}
+
+static void check_reader(struct span input)
+{
+    json_error_t error;
+    json_t *json = rig_json(input, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
+    bool is_valid = jr_is_valid(input);
+    made_by(jr_text, jr_get(input, "a"));
+    made_by(jr_bytes, input);
+    if (json == NULL) {
+        require(!is_valid || rig_json_is_beyond_jansson(&error));
+    } else if (is_valid) {
+        require_equal(span_trim(input), json);
+        require(json_equal(json, rig_json(made_by(jr_indent, input), JSON_DECODE_ANY, NULL)));
+    } else {
+        require(rig_json_may_be_deeper(input, JR_DEPTH_MAX) || span_has(input, '\0'));
+    }
+}
+
+void fuzz(struct span input)
+{
+    check_encodings(input);
+    check_writer(input);
+    check_reader(input);
+}
