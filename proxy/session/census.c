@@ -148,11 +148,13 @@ bool census_enter(struct census *census, struct ip source, struct session *resid
 
     bool has_connection = ++census->connections.taken <= census->connections.limit;
     bool has_socket = ++census->sockets.taken <= census->sockets.limit;
-    if (!has_connection || !has_socket)
-        return false;
-    return (resident != NULL && !resident->asks_for_proof &&
-            census_assign(census, seat, resident)) ||
-           unidentified <= most_unidentified(census);
+    seat->is_taken =
+        has_connection && has_socket &&
+        ((resident != NULL && !resident->asks_for_proof && census_assign(census, seat, resident)) ||
+         unidentified <= most_unidentified(census));
+    /* At once, or a flood of those who are on their way out would fill the room. */
+    census->connections.taken -= !seat->is_taken;
+    return seat->is_taken;
 }
 
 static void stop_being_unidentified(struct census *census, struct seat *seat)
@@ -208,7 +210,7 @@ void census_leave(struct census *census, struct seat *seat)
 {
     vacate(census, seat);
     census_release_source(census, seat->source);
-    census->connections.taken--;
+    census->connections.taken -= seat->is_taken;
     census->sockets.taken--;
 }
 

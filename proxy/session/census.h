@@ -25,6 +25,7 @@ struct seat {
     struct session *session;  /* NULL until it is identified */
     struct session *resident; /* until then, the one whose source it has, if any */
     int64_t exchanges;        /* under way on it */
+    bool is_taken;            /* false for a connection that is being turned away */
 };
 
 struct census_limits {

@@ -1,6 +1,7 @@
 """The API on TCP answers only to its token, and strangers cost it little."""
 
 import json
+import select
 import subprocess
 
 import pytest
@@ -82,9 +83,9 @@ def test_strangers_crowd_out_only_each_other(proxy, tls):
     strangers = [on_tcp(PORT) for _ in range(300)]
     assert ask(harness, "/v1/suspend", BEARER, "POST").status == 200
     proxy.call("POST", "/v1/resume")
-    for stranger in strangers[:200]:
-        assert stranger.read_to_end() == b""
-    until(lambda: proxy.descriptors() <= before + 64, "the rest to be closed")
+    until(lambda: len(select.select([s.sock for s in strangers], [], [], 0)[0]) >= 300 - 64,
+          "most to be closed")
+    until(lambda: proxy.descriptors() <= before + 64, "their descriptors to be free")
     assert ask(connect(), "/healthz", BEARER).status == 200
     for stranger in strangers:
         stranger.reset()

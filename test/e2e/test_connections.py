@@ -1,6 +1,7 @@
 """Connections are limited for each session and in all, and a flood starves nobody else."""
 
 import resource
+import signal
 from contextlib import suppress
 
 import pytest
@@ -70,10 +71,13 @@ def test_last_fifth_of_the_global_limit_is_kept_for_sessions_below_their_share(p
 
 
 def test_silent_strangers_cannot_use_up_the_global_limit(proxy):
-    proxy.start(limits={"connections": 50}, sessions=TWO_SESSIONS)
-    for _ in range(100):
+    proxy.start(workers=1, limits={"connections": 50}, sessions=TWO_SESSIONS)
+    proxy.signal(signal.SIGSTOP)  # so that they are all accepted in one turn
+    for _ in range(60):
         proxy.client(source="127.0.0.7")
-    assert proxy.client("https", source="127.0.0.2").get("/through").body == b"ok"
+    client = proxy.client(source="127.0.0.2")
+    proxy.signal(signal.SIGCONT)
+    assert client.get("/through").body == b"ok"
     assert proxy.log.request("/through")["session"] == "modest"
 
 

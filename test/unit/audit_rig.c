@@ -177,9 +177,10 @@ const json_t *rig_records(struct rig *rig, const char *event)
     for (size_t i = 0; i < files.count; i++) {
         struct span rest = rig_read(rig, rig_path(rig, files.items[i]));
         while (span_has(rest, '\n')) {
-            struct error error;
+            json_error_t error;
             struct span line = span_cut(&rest, '\n');
-            json_t *record = json_loadb(line.ptr, line.len, JSON_REJECT_DUPLICATES, NULL);
+            json_t *record =
+                json_loadb(line.ptr, line.len, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
             ck_assert_msg(record != NULL, "%s", error.text);
             if (strcmp(text_at(record, "event"), event) == 0)
                 json_array_append(rig->records, record);
