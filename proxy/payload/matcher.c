@@ -18,6 +18,21 @@ struct matcher {
     struct workspace *idle;
 };
 
+/* In Vectorscan 5.4.9 and 5.4.11 the code for AVX-512 misses matches near the end of a piece, and
+ * the library chooses that code wherever it can run. Debian's build exports the code for AVX2 too.
+ */
+__attribute__((weak)) __typeof__(hs_scan_stream) avx2_hs_scan_stream;
+__attribute__((weak)) __typeof__(hs_close_stream) avx2_hs_close_stream;
+
+static bool shuns_avx512(void)
+{
+#ifdef __x86_64__
+    return avx2_hs_scan_stream != NULL && __builtin_cpu_supports("avx512bw");
+#else
+    return false;
+#endif
+}
+
 static void check(hs_error_t result)
 {
     if (result != HS_SUCCESS)
@@ -35,8 +50,9 @@ static hs_database_t *compile(const char *const *expressions, size_t count, size
     }
     hs_database_t *database = NULL;
     hs_compile_error_t *problem = NULL;
-    if (hs_compile_multi(expressions, flags, ids, (unsigned)count, HS_MODE_STREAM, NULL, &database,
-                         &problem) != HS_SUCCESS) {
+    const hs_platform_info_t avx2 = {.cpu_features = HS_CPU_FEATURES_AVX2};
+    if (hs_compile_multi(expressions, flags, ids, (unsigned)count, HS_MODE_STREAM,
+                         shuns_avx512() ? &avx2 : NULL, &database, &problem) != HS_SUCCESS) {
         *culprit = problem->expression >= 0 ? (size_t)problem->expression : count;
         /* The library's own words for this advise a flag that an operator cannot set. */
         bool is_empty = strstr(problem->message, "HS_FLAG_ALLOWEMPTY") != NULL;
@@ -117,8 +133,9 @@ void match_stream_feed(struct match_stream *stream, struct span bytes)
     if (stream->state == NULL)
         check(hs_open_stream(stream->matcher->database, 0, &stream->state));
     struct workspace *workspace = borrow_workspace(stream->matcher);
-    check(hs_scan_stream(stream->state, bytes.ptr, (unsigned)bytes.len, 0, workspace->scratch,
-                         on_match, stream));
+    __typeof__(hs_scan_stream) *scan = shuns_avx512() ? avx2_hs_scan_stream : hs_scan_stream;
+    check(scan(stream->state, bytes.ptr, (unsigned)bytes.len, 0, workspace->scratch, on_match,
+               stream));
     return_workspace(stream->matcher, workspace);
 }
 
@@ -127,7 +144,8 @@ void match_stream_end(struct match_stream *stream)
     if (stream->state == NULL)
         return;
     struct workspace *workspace = borrow_workspace(stream->matcher);
-    check(hs_close_stream(stream->state, workspace->scratch, on_match, stream));
+    __typeof__(hs_close_stream) *end = shuns_avx512() ? avx2_hs_close_stream : hs_close_stream;
+    check(end(stream->state, workspace->scratch, on_match, stream));
     return_workspace(stream->matcher, workspace);
     stream->state = NULL;
 }

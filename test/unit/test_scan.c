@@ -291,3 +291,18 @@ TEST(the_end_completes_a_match_and_begins_a_new_stream)
     ck_assert_str_eq(buf_text(&found), "p;");
     scan_free(scan);
 }
+
+/* Vectorscan's code for AVX-512 overlooks some matches near the end of a piece. */
+TEST(a_match_is_found_wherever_it_lies_in_a_piece)
+{
+    const struct policy *policy =
+        rig_policy("payload: {canaries: ['" CANARY "'], patterns: {ticket: 'ACME-[0-9]{6}'}}");
+    for (int before = 0; before < 200; before++) {
+        for (int after = 0; after < 64; after += 7) {
+            const char *text = arena_printf(rig_arena(), "%*s%*s", before, CANARY, after, "");
+            buf_clear(&found);
+            scan_text(policy->scan, span_of(text), note, NULL);
+            ck_assert_str_eq(buf_text(&found), "canary/1;");
+        }
+    }
+}
