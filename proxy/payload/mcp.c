@@ -10,15 +10,23 @@ enum {
     AT_NAME, /* within the params */
 };
 
+/* A server that is strict would overlook a key that is spelt loosely, and call something else. */
+static bool may_lead_to_name(struct mcp_message *m, struct span key, struct span expected)
+{
+    bool may_lead = may_be_name(key, expected);
+    m->has_odd_name |= may_lead && !span_equal(key, expected);
+    return may_lead;
+}
+
 static void see_key(struct mcp_message *m, const struct tokenizer *reader)
 {
     bool is_in_params = m->place == AT_PARAMS || m->place == AT_NAME;
     if (reader->depth == m->depth + 1 && is_in_params)
-        m->place = may_be_name(reader->text, SPAN("name")) ? AT_NAME : AT_PARAMS;
+        m->place = may_lead_to_name(m, reader->text, SPAN("name")) ? AT_NAME : AT_PARAMS;
     else if (reader->depth == m->depth && may_be_name(reader->text, SPAN("method")))
         m->place = AT_METHOD;
     else if (reader->depth == m->depth)
-        m->place = may_be_name(reader->text, SPAN("params")) ? AT_PARAMS : AT_OTHER;
+        m->place = may_lead_to_name(m, reader->text, SPAN("params")) ? AT_PARAMS : AT_OTHER;
 }
 
 static void see_method(struct mcp_trial *trial, struct span method)
