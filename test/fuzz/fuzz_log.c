@@ -60,14 +60,14 @@ static struct span get_log(void)
     return buf_peek(bytes);
 }
 
-static bool verifies(void)
+static bool verifies(bool as_closed)
 {
     struct log_report report;
     struct buf *json = rig_buf();
     log_verify(disk.directory, &ring, rig_arena(), &report);
     log_report_describe(&report, disk.directory, json);
     require(rig_json(buf_peek(json), 0, NULL) != NULL);
-    return report.problem_count == 0;
+    return report.problem_count == 0 && (report.is_closed || !as_closed);
 }
 
 /* Whatever the log was, its whole lines stay, and what is added to them is JSON. */
@@ -117,12 +117,12 @@ static void check_true_log(struct span log)
     struct span torn = span_take(log, 1 + rig_random_below(log.len));
     put_log(torn);
     recover(torn);
-    require(verifies());
+    require(verifies(false));
 
     char *changed = arena_text(rig_arena(), log);
     ((uint8_t *)changed)[rig_random_below(log.len - 1)] ^= (uint8_t)(1 << rig_random_below(8));
     put_log((struct span){changed, log.len});
-    require(!verifies());
+    require(!verifies(true)); /* with its last checkpoint defaced, it is only left unsigned */
 }
 
 void fuzz(struct span input)
@@ -134,7 +134,7 @@ void fuzz(struct span input)
         return;
     }
     put_log(input);
-    require(!verifies()); /* nobody else has the key */
+    require(!verifies(false)); /* nobody else has the key */
     recover(input);
     for (struct span rest = input; rest.len > 0;) {
         usec time = line_time(span_cut(&rest, '\n')), again = 0;
