@@ -41,7 +41,9 @@ def resident(proxy):
 @pytest.fixture(autouse=True)
 def disturbance():
     """Wall times mean little if other work has the cores."""
-    print(f"\nother work was using {machine.busy_share():.0%} of the cores")
+    others = machine.OtherWork()
+    time.sleep(0.5)
+    print(f"\nother work was using {others.share():.0%} of the cores")
 
 
 @contextmanager

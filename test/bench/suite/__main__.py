@@ -18,6 +18,7 @@ from suite.rig import Rig
 from suite.workloads import WORKLOADS, compare
 
 GROUPS = {"compare": list(WORKLOADS), "growth": list(CHECKS)}
+DISTURBED = 0.1  # a share of the cores
 
 
 def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -53,6 +54,8 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"{options.postern} is not a program")
     if not 0.2 <= options.seconds <= 20 or options.rounds < 1:
         parser.error("--seconds is from 0.2 to 20, and --rounds at least 1")
+    if options.only and "postern" not in options.only and not WORKLOADS.keys() & options.workloads:
+        parser.error("the growth checks are of postern, which --only leaves out")
     if options.chart and not WORKLOADS.keys() & options.workloads:
         parser.error(f"--chart needs one of the workloads {', '.join(WORKLOADS)}")
     if options.chart and (options.chart.is_dir() or not os.access(options.chart.parent, os.W_OK)):
@@ -90,24 +93,30 @@ def run(options: argparse.Namespace, folder: Path) -> bool:
     versions = find_proxies(options, binary)
     rig = Rig(folder, binary, options.seconds, options.rounds)
     setting = {"machine": machine.description(), "descriptors": machine.raise_descriptor_limit(),
-               "busy": machine.busy_share(), "seconds": rig.seconds, "rounds": rig.rounds}
-    show("{machine}, {busy:.0%} busy with other work; {descriptors:,} descriptors; "
-         "{rounds} round(s) of {seconds:g} s".format_map(setting))
+               "seconds": rig.seconds, "rounds": rig.rounds}
+    show("{machine}; {descriptors:,} descriptors; {rounds} round(s) of {seconds:g} s"
+         .format_map(setting))
     show(", ".join(f"{name} {version}" for name, version in versions.items()) + "\n")
 
-    results, findings = {}, []
-    for name in filter(WORKLOADS.__contains__, options.workloads):
-        results[name] = compare(rig, WORKLOADS[name], list(versions))
-        show(report.table(name, results[name]))
-    if options.chart:
-        options.chart.write_text(report.chart(results), "utf-8")
-    for name in filter(CHECKS.__contains__, options.workloads if "postern" in versions else []):
-        for finding in findings_of(name, rig):
-            findings.append(finding)
-            show(report.line(finding))
+    results, findings, other_work = {}, [], {}
+    for name in options.workloads:
+        others = machine.OtherWork()
+        if name in WORKLOADS:
+            results[name] = compare(rig, WORKLOADS[name], list(versions))
+            show(report.table(name, results[name]))
+            if options.chart:
+                options.chart.write_text(report.chart(results), "utf-8")
+        elif "postern" in versions:
+            for finding in findings_of(name, rig):
+                findings.append(finding)
+                show(report.line(finding))
+        other_work[name] = others.share()
+        if other_work[name] > DISTURBED:
+            show(f"(other work took {other_work[name]:.0%} of the cores meanwhile)")
+        show("")
     if options.json:
         print(json.dumps({"v": 1, **setting, "versions": versions, "workloads": results,
-                          "growth": findings}, default=asdict, indent=2))
+                          "growth": findings, "other_work": other_work}, default=asdict, indent=2))
     return (all(finding.verdict in ("met", "skipped") for finding in findings)
             and not any(row.error for rows in results.values() for name, row in rows.items()
                         if issubclass(PROXIES[name], Postern)))

@@ -14,17 +14,6 @@ def resident(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
 
-def busy_share() -> float:
-    """How much of the cores is in use over the next half second."""
-    def ticks() -> list[int]:
-        return [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-
-    before = ticks()
-    time.sleep(0.5)
-    spent = [now - then for now, then in zip(ticks(), before)]
-    return 1 - (spent[3] + spent[4]) / sum(spent)
-
-
 def _statuses() -> Iterator[tuple[int, list[str]]]:
     """Each process, with the fields of its `stat` that follow the name."""
     for path in Path("/proc").glob("[0-9]*/stat"):
@@ -58,6 +47,23 @@ def cpu_seconds_once_quiet(root: int) -> float:
         if now - before < 0.002:
             break
     return now
+
+
+class OtherWork:
+    """What the cores do from now on, apart from this process and its descendants."""
+
+    def __init__(self) -> None:
+        self._before = self._clocks()
+
+    @staticmethod
+    def _clocks() -> tuple[float, float]:
+        times = [int(word) / os.sysconf("SC_CLK_TCK")
+                 for word in Path("/proc/stat").read_text().split()[1:9]]
+        return sum(times) - times[3] - times[4] - cpu_seconds(os.getpid()), sum(times)
+
+    def share(self) -> float:
+        others, whole = (now - then for now, then in zip(self._clocks(), self._before))
+        return max(others, 0) / whole if whole else 0
 
 
 def raise_descriptor_limit() -> int:

@@ -28,7 +28,7 @@ def table(name: str, rows: Rows) -> str:
                  number(row.medians[main] / own) if own else "", str(len(row.rounds))]
         lines.append(f"  {proxy:12}" + "".join(cell.rjust(3 + len(text))
                                                for cell, text in zip(cells, headings)))
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)
 
 
 def line(finding: Finding) -> str:

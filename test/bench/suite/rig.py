@@ -47,7 +47,7 @@ class Phase:
     seconds: float = 0
     each: int = 1
     size: int = KIB  # of a response
-    events: int = 0  # or it is a stream of so many, one each `interval`
+    events: int = 0  # or it is a stream of so many, one each `interval`, or until the time is up
     interval: float = 0
     upload: int = 0
     closes: bool = False  # the client and the origin close after each response

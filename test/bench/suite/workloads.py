@@ -14,7 +14,7 @@ from suite.rig import OPENING, Clients, Load, Phase, Rig, Tally
 Figures = dict[str, float]
 
 # Seconds beyond those asked for: a peer that takes so long has no further round, or is given up on.
-SLOW_RUN, HOPELESS_PHASE = 15, 45
+SLOW_RUN, HOPELESS_PHASE = 15, 35
 LABELS = {
     "cpu_us": "CPU µs a request",
     "cpu_s_gib": "CPU s a GiB",
@@ -45,7 +45,7 @@ WORKLOADS = {
     "burst": Workload("A burst of 2,000 new inspected connections", Clients(2000),
                       figures=("cpu_us", "all_answered_s"), is_burst=True),
     "agent": Workload("2,000 agents: 200 KB POSTs, slow event streams", Clients(2000),
-                      Phase(upload=200_000, events=15, interval=0.2, ramp=3),
+                      Phase(upload=200_000, events=30, interval=0.2, ramp=6),
                       ("cpu_us", "added_p50_ms", "added_p99_ms", "most_open")),
 }
 

@@ -24,7 +24,7 @@ struct exchange {
     struct http_head *head;
     struct content expected;
     usec began;
-    int64_t received;
+    int64_t size, received;
     char event[EVENT_SIZE];
     struct task release;
 };
@@ -112,10 +112,9 @@ static void on_end(void *owner, struct http_fields trailers)
 {
     (void)trailers;
     struct exchange *exchange = owner;
-    int64_t size = phase.order.events > 0 ? phase.order.events * EVENT_SIZE : phase.order.size;
-    if (load.status == 200 && exchange->received != size)
+    if (load.status == 200 && exchange->received != exchange->size)
         give_up("a response had %lld bytes of %lld", (long long)exchange->received,
-                (long long)size);
+                (long long)exchange->size);
     if (phase.order.events == 0)
         note_delay(exchange->began);
     phase.requests++;
@@ -166,6 +165,18 @@ static void send_request(struct channel *channel, const char *host, const struct
     channel_send_end(channel, &(struct http_fields){0});
 }
 
+/* A stream is shortened to end with the phase. */
+static struct order next_order(void)
+{
+    struct order order = phase.order;
+    order.tag = load.next_tag += 2;
+    if (order.events > 0 && order.interval > 0 && phase.deadline != 0) {
+        usec left = MAX(phase.deadline - clock_now(), 0);
+        order.events = MIN(order.events, left / order.interval + 1);
+    }
+    return order;
+}
+
 static void begin_exchange(struct client *client)
 {
     static const struct channel_events events = {.head = on_head,
@@ -174,14 +185,14 @@ static void begin_exchange(struct client *client)
                                                  .hung_up = ignore,
                                                  .drained = ignore,
                                                  .failed = on_failed};
-    struct order order = phase.order;
-    order.tag = load.next_tag += 2;
+    struct order order = next_order();
     if (load.route.tls == NULL)
         choose_host(client);
     struct exchange *exchange = mem_alloc(sizeof *exchange);
     *exchange = (struct exchange){.client = client,
                                   .channel = http_connection_open(client->connection),
                                   .expected = content_of(order.tag),
+                                  .size = order.events > 0 ? order.events * EVENT_SIZE : order.size,
                                   .began = clock_now(),
                                   .release.run = release};
     client->open++;
