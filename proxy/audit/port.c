@@ -9,6 +9,8 @@
 /* Longer than a tick of the kernel's: a shorter sleep has to reprogram the machine's timer. */
 #define LINGER (10 * MILLISECOND)
 #define TICK (100 * MILLISECOND)
+/* Thousands of event streams would otherwise cost a file's opening for each event. */
+#define LEISURE_IN_A_TICK 200
 /* What the chain adds to a record, roughly. */
 #define LINE_OVERHEAD 160
 #define SPARE_SIZE_MIN (64 * KIB)
@@ -72,6 +74,23 @@ void port_run_later(struct audit_port *port, struct task *task)
     keep_ticking(port);
 }
 
+void port_run_at_leisure(struct audit_port *port, struct task *task)
+{
+    if (!list_is_linked(&task->link))
+        list_append(port->loop != NULL ? &port->at_leisure : &port->put_off, &task->link);
+    keep_ticking(port);
+}
+
+static void end_some_leisure(struct audit_port *port)
+{
+    size_t waiting = 0;
+    list_each (link, &port->at_leisure)
+        waiting++;
+    size_t share = MIN(waiting, MAX(LEISURE_IN_A_TICK, waiting / (SECOND / TICK)));
+    while (share-- > 0)
+        list_append(&port->put_off, list_shift(&port->at_leisure));
+}
+
 void port_run_now(struct audit_port *port, struct task *task)
 {
     if (port->loop == NULL) {
@@ -91,7 +110,8 @@ void port_hurry(struct audit_port *port)
 
 static bool is_idle(const struct audit_port *port)
 {
-    return port->gathering == NULL && list_is_empty(&port->away) && list_is_empty(&port->put_off);
+    return port->gathering == NULL && list_is_empty(&port->away) && list_is_empty(&port->put_off) &&
+           list_is_empty(&port->at_leisure);
 }
 
 static bool has_stalled(const struct audit_port *port)
@@ -121,6 +141,7 @@ static void on_tick(struct timer *timer)
             watcher->notice(watcher);
         }
     }
+    end_some_leisure(port);
     port_hurry(port);
     keep_ticking(port);
 }
@@ -304,6 +325,7 @@ struct audit_port *port_new(struct loop *loop, struct writer *writer, struct sto
     list_init(&port->away);
     list_init(&port->for_store);
     list_init(&port->put_off);
+    list_init(&port->at_leisure);
     timer_init(&port->linger, loop, on_linger);
     timer_init(&port->tick, loop, on_tick);
     return port;
@@ -323,6 +345,7 @@ static void on_sentinel(struct task *task)
 static void catch_up(struct audit_port *port)
 {
     struct sentinel sentinel = {.task.run = on_sentinel};
+    list_splice(&port->put_off, &port->at_leisure);
     port_hurry(port);
     loop_post(port->loop, &sentinel.task);
     while (!sentinel.has_run)
@@ -333,6 +356,7 @@ bool audit_port_flush(struct audit_port *port)
 {
     catch_up(port);
     while (!is_idle(port) && audit_is_available(port)) {
+        list_splice(&port->put_off, &port->at_leisure);
         if (port->gathering != NULL || !list_is_empty(&port->put_off))
             port_hurry(port);
         loop_turn(port->loop);
@@ -349,6 +373,7 @@ void audit_port_close(struct audit_port *port)
     catch_up(port);
     hand_over(&port->hand_over);
     timer_stop(&port->tick);
+    list_splice(&port->put_off, &port->at_leisure);
     port->loop = NULL;
 }
 

@@ -33,7 +33,8 @@ struct audit_port {
     struct port_batch *gathering; /* may be NULL */
     size_t record_start;          /* in its text */
     struct list for_store;
-    struct list put_off; /* tasks for the next tick */
+    struct list put_off;    /* tasks for the next tick */
+    struct list at_leisure; /* and for one of the next few */
     struct task hand_over;
     struct timer linger, tick;
     bool is_stalled;
@@ -62,7 +63,9 @@ void port_send_to_store(struct audit_port *port, struct store_file *file);
 /* Runs `task` in this turn, or by the next tick. Either may follow the other. */
 void port_run_now(struct audit_port *port, struct task *task);
 void port_run_later(struct audit_port *port, struct task *task);
-/* Does in this turn all that was put off. */
+/* The same as later, unless hundreds wait so: then it may take about a second. */
+void port_run_at_leisure(struct audit_port *port, struct task *task);
+/* Does in this turn all that was put off until the next tick. */
 void port_hurry(struct audit_port *port);
 
 /* Large buffers are used again while the port is busy, since fresh memory costs page faults. */

@@ -7,6 +7,9 @@
 #define PIECE_SIZE (256 * KIB)
 /* A body that comes in smaller pieces than this is slow, and is not worth a large buffer. */
 #define BULK_SIZE (8 * KIB)
+/* A response with no more than this to write is bounded by itself, and leaves the lane to others.
+ * So events keep flowing while the session's uploads wait for the disk. */
+#define TRICKLE_MAX (16 * KIB)
 
 struct spool {
     struct store_file file;
@@ -16,6 +19,7 @@ struct spool {
     struct task send;
 
     struct buf gathered;
+    int64_t counted; /* how much of that is in the lane's backlog: all, or none of a trickle */
     enum store_step next_step;
     struct sha256 hash;
     bool was_sent;
@@ -41,7 +45,8 @@ static void send_step(struct task *task)
     spool->file.hash = spool->hash;
     spool->file.bytes = spool->gathered;
     spool->gathered = (struct buf){0};
-    spool->away_size = (int64_t)buf_len(&spool->file.bytes);
+    spool->away_size = spool->counted;
+    spool->counted = 0;
     spool->was_sent = spool->is_away = true;
     port_send_to_store(spool->port, &spool->file);
 }
@@ -52,11 +57,15 @@ static void schedule(struct spool *spool)
     if (spool->is_away || (spool->next_step == STORE_APPEND && size == 0) ||
         (spool->next_step == STORE_SEAL && spool->is_sealed))
         return;
-    if (spool->next_step != STORE_APPEND || spool->file.is_awaited || size >= PIECE_SIZE ||
-        !list_is_empty(&spool->lane->waiting))
+    bool is_wanted =
+        spool->file.is_awaited || size >= PIECE_SIZE || !list_is_empty(&spool->lane->waiting);
+    /* Nobody waits for a removal, and a thousand of them would slow the kill switch. */
+    if (spool->next_step == STORE_SEAL || (spool->counted > 0 && is_wanted))
         port_run_now(spool->port, &spool->send);
-    else
+    else if (spool->next_step == STORE_REMOVE || spool->counted > 0)
         port_run_later(spool->port, &spool->send);
+    else
+        port_run_at_leisure(spool->port, &spool->send);
 }
 
 static void on_step_done(struct task *task)
@@ -95,7 +104,8 @@ struct spool *spool_new(struct spool_owner *owner, enum side side)
 
 void spool_discard(struct spool *spool)
 {
-    lane_relieve(spool->lane, (int64_t)buf_len(&spool->gathered), spool->port->loop);
+    lane_relieve(spool->lane, spool->counted, spool->port->loop);
+    spool->counted = 0;
     port_recycle_buffer(spool->port, &spool->gathered);
     spool->progress = NULL;
     spool->next_step = STORE_REMOVE;
@@ -110,8 +120,19 @@ void spool_append(struct spool *spool, struct span bytes)
     if (spool->gathered.data == NULL && bytes.len >= BULK_SIZE)
         spool->gathered = port_take_buffer(spool->port);
     buf_append(&spool->gathered, bytes);
-    spool->lane->backlog += (int64_t)bytes.len;
+    int64_t size = (int64_t)buf_len(&spool->gathered);
+    if (spool->file.is_awaited || size > TRICKLE_MAX) {
+        if (spool->counted == 0)
+            task_cancel(&spool->send); /* it is no longer at leisure */
+        spool->lane->backlog += size - spool->counted;
+        spool->counted = size;
+    }
     schedule(spool);
+}
+
+bool spool_loads_lane(const struct spool *spool)
+{
+    return spool->counted > 0 || (spool->is_away && spool->away_size > 0);
 }
 
 void spool_seal(struct spool *spool, const struct sha256 *hash)

@@ -25,6 +25,8 @@ void spool_append(struct spool *spool, struct span bytes);
 /* Ends it, and has it made a blob. `hash` is of all that was appended. */
 void spool_seal(struct spool *spool, const struct sha256 *hash);
 
+/* Whether any of its bytes count in the lane's backlog. */
+bool spool_loads_lane(const struct spool *spool);
 int64_t spool_written(const struct spool *spool);
 bool spool_is_sealed(const struct spool *spool);
 /* Whether someone removed the file, so that it will never be written. */

@@ -342,6 +342,12 @@ bool trail_is_congested(struct trail *trail)
     return true;
 }
 
+bool trail_response_is_congested(struct trail *trail)
+{
+    const struct spool *spool = trail->response_body.spool;
+    return spool != NULL && spool_loads_lane(spool) && trail_is_congested(trail);
+}
+
 static bool is_behind(const struct body *body)
 {
     return body->spool != NULL && spool_written(body->spool) < body->kept;

@@ -139,6 +139,8 @@ int64_t trail_body_may_leave(const struct trail *trail);
 /* Whether the session has as much waiting to be written as it may: record and add no more than is
  * already in hand. Being told so asks for `changed` once there is room. */
 bool trail_is_congested(struct trail *trail);
+/* The same, unless the response is too small or slow to be part of the cause. */
+bool trail_response_is_congested(struct trail *trail);
 /* Whether something that this trail handed over or waits for could not be written in time. Then
  * the exchange must end, with `audit_unavailable`. */
 bool trail_has_failed(const struct trail *trail);

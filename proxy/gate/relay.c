@@ -287,7 +287,7 @@ void relay_begin(struct exchange *x)
 static void throttle_origin(struct exchange *x)
 {
     channel_pause(x->origin, x->awaits_hello || channel_backlog(x->client) >= MOST_BACKLOG ||
-                                 (!x->is_connect && trail_is_congested(x->trail)));
+                                 trail_response_is_congested(x->trail));
 }
 
 bool spend_download(struct exchange *x, int64_t size, int64_t size_to_follow)

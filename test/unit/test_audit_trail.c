@@ -186,26 +186,31 @@ TEST(past_its_budget_a_response_is_only_hashed_and_a_request_body_refused)
     rig_free(&rig);
 }
 
-TEST(a_full_queue_pauses_its_own_session_only)
+TEST(a_full_queue_pauses_its_own_session_only_and_not_its_event_streams)
 {
     struct rig rig;
     rig_init(&rig);
     rig_start(&rig);
     struct request_record request = rig_request(&rig, URL);
     struct trail *flood = rig_begin(&rig, &request);
+    struct trail *events = rig_begin(&rig, &request);
     struct trail *quiet = trail_new(rig.port, NULL, &rig.changed);
+    trail_add_response_body(events, SPAN("data: 1\n\n"));
     ck_assert(audit_port_flush(rig.port));
+    trail_add_response_body(events, SPAN("data: 2\n\n"));
     struct span piece = rig_noise(&rig, 64 * KIB);
     for (int pieces = 0; !trail_is_congested(flood); pieces++) {
         ck_assert_int_lt(pieces, 64);
         trail_add_response_body(flood, piece);
     }
+    ck_assert(trail_response_is_congested(flood) && !trail_response_is_congested(events));
     ck_assert(!trail_is_congested(quiet));
 
     for (rig.changes = 0; rig.changes == 0;)
         loop_turn(rig.loop);
     ck_assert(!trail_is_congested(flood));
     trail_finish(quiet, NULL);
+    rig_finish(events);
     rig_finish(flood);
     rig_free(&rig);
 }
