@@ -9,8 +9,8 @@ set(POSTERN_SANITIZE "" CACHE STRING "Build with sanitizers: address (with UBSan
 # The folders of proxy/, lowest first. Each may include only lib/ and those before it;
 # test/tools/check_layout.py reads this list to keep it so.
 set(ROOMS
-    http tls audit policy payload config session egress gate ingress admin server forensics jail
-    cli)
+    http tls audit policy payload config session egress gate ingress admin fleet server forensics
+    jail cli)
 
 # The compiler
 
@@ -64,7 +64,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES QUIET IMPORTED_TARGET
     libevent_core>=2.1 openssl>=3.0 libcares>=1.18 jansson yaml-0.1 libidn2 libpsl zlib
     libbrotlidec libzstd libnghttp2>=1.52 libseccomp>=2.5 libnftables>=1.0.6 libmnl
-    libhs>=5.4)
+    libhs>=5.4 hiredis>=0.14)
 
 # On Debian 12, conf/install-deps unpacks llhttp under build/.
 set(unpacked ${PROJECT_SOURCE_DIR}/build/llhttp)

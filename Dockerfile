@@ -17,7 +17,7 @@ RUN apt-get -qq update \
     && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
         ca-certificates libbrotli1 libcares2 libevent-core-2.1-7t64 libidn2-0 libjansson4 \
         libllhttp9.2 libnghttp2-14 libpsl5t64 libseccomp2 libssl3t64 libyaml-0-2 libzstd1 \
-        libmnl0 libnftables1 libvectorscan5 passwd zlib1g \
+        libhiredis1.1.0 libmnl0 libnftables1 libvectorscan5 passwd zlib1g \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /var/lib/postern --shell /usr/sbin/nologin postern \
     && install -d -o postern -g postern -m 0700 /var/lib/postern \

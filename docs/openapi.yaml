@@ -62,6 +62,7 @@ paths:
                   tls_proxy_url: {type: string, description: Present if there is a TLS listener.}
                   env: {type: object, additionalProperties: {type: string}}
                   durable: &durable {$ref: "#/components/schemas/Durable"}
+                  fleet: &fleet {$ref: "#/components/schemas/Fleet"}
         "409": &refused {$ref: "#/components/responses/Refused"}
         "429": *refused
         "503": *refused
@@ -142,6 +143,7 @@ paths:
                 properties:
                   <<: *session
                   durable: *durable
+                  fleet: *fleet
         "503": *refused
         4XX: *refused
     delete:
@@ -208,6 +210,7 @@ paths:
                     expires: {$ref: "#/components/schemas/Time"}
                     uses: {type: integer, description: How many are left.}
                   durable: *durable
+                  fleet: *fleet
         "503": *refused
         4XX: *refused
     get:
@@ -251,7 +254,7 @@ paths:
               schema:
                 type: object
                 required: [count, durable]
-                properties: {count: {type: integer}, durable: *durable}
+                properties: {count: {type: integer}, durable: *durable, fleet: *fleet}
         4XX: *refused
 
   /v1/sessions/{name}/grants/{id}:
@@ -314,6 +317,7 @@ paths:
                   decision: *decision
                   grant: {type: string}
                   durable: *durable
+                  fleet: *fleet
         "503": *refused
         4XX: *refused
 
@@ -349,6 +353,7 @@ paths:
                   sessions: {type: array, maxItems: 10000, items: {type: string}}
                   count: {type: integer}
                   durable: *durable
+                  fleet: *fleet
         "503": *refused
         4XX: *refused
 
@@ -372,7 +377,10 @@ paths:
               schema:
                 type: object
                 required: [warnings, durable]
-                properties: {warnings: {type: array, items: {type: string}}, durable: *durable}
+                properties:
+                  warnings: {type: array, items: {type: string}}
+                  durable: *durable
+                  fleet: *fleet
         4XX: *refused
 
   /v1/status:
@@ -395,6 +403,8 @@ paths:
                   draining: {type: boolean}
                   audit_available: {type: boolean}
                   state_available: {type: boolean}
+                  store_available: {type: boolean, description: Only in a fleet.}
+                  nodes: {type: integer, description: Only in a fleet; this one included.}
                   proxy: {type: string, description: The first proxy listener.}
                   sessions:
                     type: object
@@ -488,6 +498,13 @@ components:
     By: {type: string, maxLength: 1024, description: "Who, for the log."}
     Why: {type: string, maxLength: 1024, description: "Why, for the log."}
     Durable: {type: boolean, description: False if it has taken effect and is not on disk yet.}
+    Fleet:
+      type: object
+      description: Only in a fleet. How far the change had come when the call was answered.
+      required: [stored, nodes_behind]
+      properties:
+        stored: {type: boolean, description: False if the store does not have it yet.}
+        nodes_behind: {type: integer, description: Other nodes that have not confirmed it.}
     Policy:
       type: [string, object]
       description: The name of a configured policy, or a policy with the keys of one.

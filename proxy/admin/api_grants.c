@@ -35,7 +35,7 @@ static const struct grant *add_grant(struct api_call *call, struct member *membe
         return NULL;
     }
     grant->expires = MIN(clock_wall() + ttl, UNLIMITED);
-    grant->uses_left = uses;
+    grant->uses = grant->uses_left = uses;
     bool is_added =
         is_enforceable(call, member, grant) &&
         (member_add_grant(member, grant) ||
@@ -263,6 +263,15 @@ static json_t *rule_for_host(const struct member *member, const struct question 
     return rule;
 }
 
+static void give_answer(struct member *member, const struct question *question, enum answer answer,
+                        usec ttl)
+{
+    if (member->registry->sharing != NULL)
+        member->registry->sharing->answer(member, question, answer, ttl);
+    else
+        questions_answer(&member->session->questions, span_of(question->id), answer, ttl);
+}
+
 void api_answer_approval(struct api_call *call)
 {
     struct ruling ruling = {0};
@@ -281,9 +290,8 @@ void api_answer_approval(struct api_call *call)
             return;
     }
     /* A grant says by itself for how long; withdrawing it must leave nothing behind. */
-    questions_answer(&member->session->questions, search.id,
-                     ruling.allows ? ANSWER_ALLOW : ANSWER_DENY,
-                     grant != NULL && !question->is_wish ? MILLISECOND : ruling.ttl);
+    give_answer(member, question, ruling.allows ? ANSWER_ALLOW : ANSWER_DENY,
+                grant != NULL && !question->is_wish ? MILLISECOND : ruling.ttl);
     jw_string(&call->answer, "id", question->id);
     jw_string(&call->answer, "decision", ruling.allows ? "allow" : "deny");
     struct buf *record = api_record(call, ruling.allows ? "approve" : "deny", member->session);

@@ -153,6 +153,11 @@ static void write_condition(struct page *page)
           "1 while the audit log can be written.");
     gauge(page, "state_available", journal_is_available(registry->journal),
           "1 while changes to sessions can be saved.");
+    if (registry->sharing != NULL) {
+        gauge(page, "store_available", registry->sharing->is_available,
+              "1 while this node follows the fleet's store.");
+        gauge(page, "nodes", registry->directory.oversight.nodes, "Nodes in the fleet.");
+    }
     gauge(page, "start_time_seconds", page->admin->started / SECOND, "When postern started.");
     family(page, "build_info", "gauge", "Always 1.");
     sample(page, "version", POSTERN_VERSION, 1);

@@ -8,6 +8,8 @@ static enum reason obstacle(const struct admin *admin)
 {
     if (admin->is_draining || admin->registry->directory.oversight.all_are_suspended)
         return REASON_PROXY_SUSPENDED;
+    if (oversight_is_stale(&admin->registry->directory.oversight))
+        return REASON_STORE_UNAVAILABLE;
     return audit_is_available(admin->registry->audit) ? REASON_NONE : REASON_AUDIT_UNAVAILABLE;
 }
 
@@ -75,6 +77,10 @@ void api_status(struct api_call *call)
     jw_bool(out, "draining", call->admin->is_draining);
     jw_bool(out, "audit_available", audit_is_available(registry->audit));
     jw_bool(out, "state_available", journal_is_available(registry->journal));
+    if (registry->sharing != NULL) {
+        jw_bool(out, "store_available", registry->sharing->is_available);
+        jw_number(out, "nodes", registry->directory.oversight.nodes);
+    }
     struct endpoint proxy = environment_reachable(call->admin->doors[DOOR_PROXY].items[0]);
     jw_string(out, "proxy", endpoint_text(proxy).text);
     describe_sessions(registry, out);

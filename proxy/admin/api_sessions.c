@@ -168,6 +168,7 @@ void api_create_session(struct api_call *call)
         struct member *member = registry_create(call->registry, charter, json, &hash, ttl);
         describe_member(member, &call->answer);
         describe_sandbox(call, member, token);
+        call->created = session_hold(member->session);
         api_record(call, "create", member->session);
         /* Its sources may until now have belonged to a wider session. */
         api_commit(call, 201, charter->session.source_count > 0 ? COMMIT_AMENDS : COMMIT_ADDS);
@@ -333,6 +334,7 @@ void api_reset_session(struct api_call *call)
     session->budgets[UPLOAD].spent = 0;
     session->budgets[DOWNLOAD].spent = 0;
     audit_account_set_spent(session->account, 0);
+    registry_share(call->registry, member, CHANGE_RESET);
     member_save(member);
     describe_member(member, &call->answer);
     api_commit(call, 200, COMMIT_ADDS);

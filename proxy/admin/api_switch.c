@@ -11,6 +11,8 @@ static void stop_session(struct api_call *call, enum stop stop, const char *acti
         return;
     session_stop(member->session, stop);
     member_settle(member);
+    if (stop == STOP_SUSPENDED)
+        registry_share(call->registry, member, CHANGE_SUSPENDED);
     describe_member(member, &call->answer);
     api_record(call, action, member->session);
     api_commit(call, 200, COMMIT_STOPS);
@@ -121,6 +123,8 @@ static void switch_picked(struct api_call *call, const struct selector *selector
             member_save(member);
         else if (!suspends)
             resume(member);
+        if (suspends)
+            registry_share(call->registry, member, CHANGE_SUSPENDED);
         api_record(call, action, member->session);
         audit_event_end(call->registry->audit);
         if (count++ < MOST_NAMES_TOLD)
@@ -137,6 +141,7 @@ static void switch_all(struct api_call *call, bool suspends)
     oversight->all_are_suspended = suspends;
     oversight->generation++;
     saved_write_switch(call->registry, journal_changes(call->registry->journal));
+    registry_share(call->registry, NULL, CHANGE_SWITCH);
     jw_bool(&call->answer, "suspended", suspends);
     api_record(call, suspends ? "suspend" : "resume", NULL);
 }

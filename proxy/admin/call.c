@@ -88,6 +88,7 @@ static void finish(struct api_call *call)
     timer_stop(&call->deadline);
     http_head_free(call->request);
     json_decref(call->body);
+    session_release(call->created);
     buf_free(&call->bytes);
     buf_free(&call->answer);
     free(call);

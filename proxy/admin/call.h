@@ -43,8 +43,9 @@ struct api_call {
     /* For the handler: */
     struct span operands[2]; /* what stood for each `*` in the route's path */
     struct span query;
-    json_t *body;      /* an object, with none but the route's fields */
-    struct buf answer; /* an open JSON object, to add fields to */
+    json_t *body;            /* an object, with none but the route's fields */
+    struct buf answer;       /* an open JSON object, to add fields to */
+    struct session *created; /* held, if the call has made one */
 };
 
 struct route {

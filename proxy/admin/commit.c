@@ -12,6 +12,7 @@ struct commit {
     struct task reviewed;
     struct journal_receipt kept;
     struct receipt recorded;
+    struct sharing_receipt shared;
     struct timer patience;
     bool is_reviewed, has_failed;
     int writes_left;
@@ -19,6 +20,9 @@ struct commit {
 
 bool api_disk_is_available(struct api_call *call)
 {
+    if (call->registry->sharing != NULL && !call->registry->sharing->is_available)
+        return api_refuse(call, 503, "store_unavailable",
+                          "the fleet's store is out of reach, so only stopping works for now");
     return (audit_is_available(call->registry->audit) &&
             journal_is_available(call->registry->journal)) ||
            api_refuse(call, 503, "audit_unavailable",
@@ -40,14 +44,33 @@ struct buf *api_record(struct api_call *call, const char *action, const struct s
     return record;
 }
 
+static void reply(struct commit *commit)
+{
+    struct api_call *call = commit->call;
+    bool is_in_fleet = call->registry->sharing != NULL;
+    if (is_in_fleet && call->created != NULL && (call->created->stops & STOP_REVOKED)) {
+        api_refuse(call, 409, "conflict",
+                   "another node gave the name, the certificate or a source to a session first");
+        return;
+    }
+    jw_bool(&call->answer, "durable", !commit->has_failed);
+    if (is_in_fleet) {
+        jw_object(&call->answer, "fleet");
+        jw_bool(&call->answer, "stored", commit->shared.is_stored);
+        jw_number(&call->answer, "nodes_behind", commit->shared.nodes_behind);
+        jw_object_end(&call->answer);
+    }
+    api_reply(call, commit->status);
+}
+
 static void advance(struct commit *commit)
 {
     struct api_call *call = commit->call;
-    if (call != NULL && commit->is_reviewed && (commit->writes_left == 0 || commit->has_failed)) {
+    if (call != NULL && commit->is_reviewed && (commit->writes_left == 0 || commit->has_failed) &&
+        !list_is_linked(&commit->shared.link)) {
         timer_stop(&commit->patience);
-        jw_bool(&call->answer, "durable", !commit->has_failed);
         call->peer->is_committing = false;
-        api_reply(call, commit->status);
+        reply(commit);
         commit->call = NULL;
     }
     if (commit->call == NULL && commit->writes_left == 0)
@@ -76,10 +99,16 @@ static void on_recorded(struct receipt *receipt)
     advance(commit);
 }
 
+static void on_shared(struct sharing_receipt *receipt)
+{
+    advance(CONTAINER_OF(receipt, struct commit, shared));
+}
+
 static void on_out_of_patience(struct timer *timer)
 {
     struct commit *commit = CONTAINER_OF(timer, struct commit, patience);
     commit->has_failed |= commit->writes_left > 0;
+    list_remove(&commit->shared.link);
     advance(commit);
 }
 
@@ -93,6 +122,7 @@ void api_commit(struct api_call *call, int status, enum commit_kind kind)
         .reviewed.run = on_reviewed,
         .kept.done = on_kept,
         .recorded.written = on_recorded,
+        .shared.done = on_shared,
         .is_reviewed = kind == COMMIT_ADDS,
         .writes_left = 2,
     };
@@ -101,6 +131,8 @@ void api_commit(struct api_call *call, int status, enum commit_kind kind)
     if (!commit->is_reviewed)
         registry->review(registry->workers, &commit->reviewed);
     journal_sync(registry->journal, &commit->kept);
+    if (registry->sharing != NULL)
+        registry->sharing->sync(registry->sharing, &commit->shared);
     timer_init(&commit->patience, registry->loop, on_out_of_patience);
     timer_start(&commit->patience,
                 kind == COMMIT_STOPS ? PATIENCE_OF_A_STOP : call->admin->boot->audit.timeout);

@@ -38,6 +38,7 @@ void member_save(struct member *member)
     member->saved_usage = saved_usage_of(member);
     if (journal != NULL)
         saved_write_member(member, journal_changes(journal));
+    registry_share(member->registry, member, CHANGE_SAVED);
 }
 
 void member_settle(struct member *member)
@@ -103,10 +104,12 @@ void member_amend(struct member *member, struct charter *charter, struct grant *
         directory_set_terms(directory, member->session, terms);
     else
         session_set_terms(member->session, terms);
+    registry_share(member->registry, member, CHANGE_SHARES);
 }
 
 void member_free(struct member *member)
 {
+    registry_share(member->registry, member, CHANGE_GONE);
     directory_remove(&member->registry->directory, member->session);
     member->session->keeper = NULL;
     session_release(member->session);
@@ -129,8 +132,10 @@ void member_forget(struct member *member)
 static void save_usage(struct member *member)
 {
     struct journal *journal = member->registry->journal;
-    if (journal != NULL && saved_usage_of(member) != member->saved_usage)
-        saved_write_usage(member, journal_changes(journal));
+    if (journal == NULL || saved_usage_of(member) == member->saved_usage)
+        return;
+    saved_write_usage(member, journal_changes(journal));
+    registry_share(member->registry, member, CHANGE_USAGE);
 }
 
 void registry_save_usage(struct registry *registry)
@@ -170,6 +175,10 @@ static void hear(struct oversight *oversight, struct session *session, unsigned 
         if (registry->journal != NULL)
             journal_sync(registry->journal, NULL);
     }
+    if (news & NEWS_SHARES)
+        registry_share(registry, member, CHANGE_SHARES);
+    if (news & NEWS_QUESTION)
+        registry_share(registry, member, CHANGE_QUESTIONS);
     if ((news & NEWS_SPENDING) && !list_is_linked(&member->spending))
         list_append(&registry->spenders, &member->spending);
     if (!timer_is_running(&registry->save_spenders))

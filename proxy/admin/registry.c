@@ -51,6 +51,17 @@ bool registry_has_room_for(const struct registry *registry, const struct charter
     return true;
 }
 
+struct member *registry_rival_of(const struct registry *registry, const struct charter *charter)
+{
+    const struct session_config *wanted = &charter->session;
+    struct member *rival = registry_find(registry, span_of(wanted->name));
+    if (rival == NULL || (rival->charter_json != NULL && !is_live_from_api(rival)))
+        rival = holder_of(registry, wanted->certificate);
+    for (size_t i = 0; rival == NULL && i < wanted->source_count; i++)
+        rival = owner_of(registry, &wanted->sources[i]);
+    return rival;
+}
+
 static bool would_free_a_source(const struct member *ended, const struct session_config *heir)
 {
     const struct session_config *own = &member_terms(ended)->charter->session;
@@ -114,9 +125,9 @@ static void borrow_name(struct registry *registry, const char *name)
     json_object_del(registry->departed, name);
 }
 
-struct member *registry_create(struct registry *registry, struct charter *charter, char *json,
-                               const struct token_hash *token, usec ttl)
+void registry_enter(struct registry *registry, struct member *member)
 {
+    const struct charter *charter = member_terms(member)->charter;
     directory_lock(&registry->directory);
     struct member *namesake = registry_find(registry, span_of(charter->session.name));
     if (namesake != NULL && would_free_a_source(namesake, &charter->session))
@@ -124,10 +135,16 @@ struct member *registry_create(struct registry *registry, struct charter *charte
     if (namesake != NULL)
         member_free(namesake);
     borrow_name(registry, charter->session.name);
-    struct member *member = member_new(registry, charter, json, token, NULL);
-    member->expires = MIN(member->created + ttl, UNLIMITED);
     directory_add(&registry->directory, member->session);
     directory_unlock(&registry->directory);
+}
+
+struct member *registry_create(struct registry *registry, struct charter *charter, char *json,
+                               const struct token_hash *token, usec ttl)
+{
+    struct member *member = member_new(registry, charter, json, token, NULL);
+    member->expires = MIN(member->created + ttl, UNLIMITED);
+    registry_enter(registry, member);
     session_record(member->session, registry->audit, "begin");
     member_settle(member);
     return member;
@@ -136,8 +153,7 @@ struct member *registry_create(struct registry *registry, struct charter *charte
 /* Configurations */
 
 /* A session whose policy no longer reads keeps its name and sources, and is allowed nothing. */
-static struct charter *reread_charter(const struct config *config, const char *json,
-                                      json_t *warnings)
+struct charter *reread_charter(const struct config *config, const char *json, json_t *warnings)
 {
     struct error error;
     struct charter *charter = charter_read(config, span_of(json), &error);
@@ -276,6 +292,8 @@ static bool restore(struct registry *registry, const char *name, json_t *value, 
         registry->directory.oversight.all_are_suspended = true;
         return true;
     }
+    if (span_starts(span_of(name), SPAN(SHARING_KEY)))
+        return json_object_set(registry->for_sharing, name, value) == 0;
     if (!saved_read(value, &saved))
         return false;
     if (saved.charter_json == NULL)
@@ -334,6 +352,7 @@ bool registry_open(struct registry *registry, const struct config *config, const
     list_init(&registry->members);
     registry->config = config_hold(config);
     registry->departed = mem_must(json_object());
+    registry->for_sharing = mem_must(json_object());
     registry_watch(registry);
     if (state_file != NULL && !restore_all(registry, state_file, error))
         return false;
@@ -367,6 +386,7 @@ bool registry_close(struct registry *registry, bool was_announced)
         member_free(member);
     }
     json_decref(registry->departed);
+    json_decref(registry->for_sharing);
     config_free(registry->config);
     directory_destroy(&registry->directory);
     return is_saved;

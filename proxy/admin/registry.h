@@ -4,6 +4,7 @@
 #define POSTERN_ADMIN_REGISTRY_H
 
 #include "proxy/admin/journal.h"
+#include "proxy/admin/sharing.h"
 #include "proxy/session/directory.h"
 
 #define SESSIONS_MAX 200000
@@ -21,6 +22,7 @@ struct member {
     struct list spending;         /* linked while it has some to save */
     struct charter *next_charter; /* during a reload */
     int64_t saved_usage;          /* a sum that moves whenever its usage does */
+    struct tie *tie;              /* the fleet's own */
 };
 
 /* Set the first four and call registry_open(). */
@@ -34,6 +36,8 @@ struct registry {
     struct directory directory;
     const struct config *config; /* the latest */
     struct journal *journal;     /* NULL if nothing is kept */
+    struct sharing *sharing;     /* NULL on a lone node */
+    json_t *for_sharing; /* what the journal held under SHARING_KEY, until a fleet takes it */
     struct list members;
     int64_t last_serial;
     /* What is remembered of stopped or spending sessions that have left the configuration. */
@@ -60,9 +64,22 @@ struct member *registry_find(const struct registry *registry, struct span name);
 /* Says why no session may have that charter's name or sources. */
 MUST_USE bool registry_has_room_for(const struct registry *registry, const struct charter *charter,
                                     struct error *error);
+/* A member that has one of those, and is live or has the name by configuration; or NULL. */
+struct member *registry_rival_of(const struct registry *registry, const struct charter *charter);
+/* Puts a new member in the directory, in place of an ended one of its name. */
+void registry_enter(struct registry *registry, struct member *member);
+/* As charter_read(), but a policy that no longer reads allows nothing, and adds to `warnings`. */
+struct charter *reread_charter(const struct config *config, const char *json, json_t *warnings);
 /* Takes `json`, of which `charter` was read. */
 struct member *registry_create(struct registry *registry, struct charter *charter, char *json,
                                const struct token_hash *token, usec ttl);
+
+static inline void registry_share(struct registry *registry, struct member *member,
+                                  enum change change)
+{
+    if (registry->sharing != NULL)
+        registry->sharing->tell(registry->sharing, member, change);
+}
 
 static inline struct terms *member_terms(const struct member *member)
 {
@@ -97,6 +114,8 @@ void saved_write_switch(const struct registry *registry, struct buf *out);
 void saved_write_drop(const struct member *member, struct buf *out);
 void saved_write_departed(const char *key, const json_t *value, struct buf *out);
 void saved_write_all(void *registry, struct buf *out);
+/* With a NULL `json` the key is dropped. */
+void saved_write_key(struct buf *out, const char *key, const char *json);
 /* The member as the journal would have it. */
 json_t *saved_value_of(const struct member *member);
 
@@ -112,6 +131,9 @@ struct saved {
 #define SAVED_SWITCH_KEY "/suspended" /* no session can have this name */
 
 MUST_USE bool saved_read(json_t *value, struct saved *saved);
+MUST_USE bool saved_read_token(const char *hex, struct token_hash *token);
+/* `value` has its id, rule, why and expires. */
+void saved_restore_grant(json_t *value, int64_t uses, struct member *member);
 /* Gives a new member its stops, its usage and its grants. */
 void saved_restore(const struct saved *saved, struct member *member);
 

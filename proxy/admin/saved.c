@@ -117,12 +117,18 @@ void saved_write_drop(const struct member *member, struct buf *out)
     end_change(out);
 }
 
+void saved_write_key(struct buf *out, const char *key, const char *json)
+{
+    begin_change(out, json != NULL ? "put" : "drop", key);
+    if (json != NULL)
+        jw_raw(out, "value", span_of(json));
+    end_change(out);
+}
+
 void saved_write_departed(const char *key, const json_t *value, struct buf *out)
 {
     char *text = mem_must(json_dumps(value, JSON_COMPACT));
-    begin_change(out, "put", key);
-    jw_raw(out, "value", span_of(text));
-    end_change(out);
+    saved_write_key(out, key, text);
     free(text);
 }
 
@@ -134,11 +140,15 @@ void saved_write_all(void *registry, struct buf *out)
     saved_write_switch(r, out);
     json_object_foreach (r->departed, name, value)
         saved_write_departed(name, value, out);
+    json_object_foreach (r->for_sharing, name, value)
+        saved_write_departed(name, value, out);
+    if (r->sharing != NULL)
+        r->sharing->save_all(r->sharing, out);
     list_each (link, &r->members)
         saved_write_member(CONTAINER_OF(link, struct member, link), out);
 }
 
-static bool read_token(const char *hex, struct token_hash *token)
+bool saved_read_token(const char *hex, struct token_hash *token)
 {
     struct buf bytes = {0};
     bool is_good =
@@ -159,11 +169,11 @@ bool saved_read(json_t *value, struct saved *s)
                        &s->is_suspended, "revoked", &s->is_revoked, "grants", &s->grants, "upload",
                        &s->upload, "download", &s->download, "audit", &s->audit, "uses",
                        &s->uses) == 0 &&
-           (s->charter_json == NULL || read_token(token, &s->token));
+           (s->charter_json == NULL || saved_read_token(token, &s->token));
 }
 
 /* One that no longer reads, as when its preset has gone, is lost: that allows less. */
-static void restore_grant(const struct saved *saved, json_t *value, struct member *member)
+void saved_restore_grant(json_t *value, int64_t uses, struct member *member)
 {
     const char *id = NULL, *rule = NULL, *why = NULL;
     json_int_t expires = 0;
@@ -177,7 +187,7 @@ static void restore_grant(const struct saved *saved, json_t *value, struct membe
         return;
     }
     grant->expires = expires;
-    grant->uses_left = json_integer_value(json_object_get(saved->uses, id));
+    grant->uses = grant->uses_left = uses;
     if (!member_add_grant(member, grant))
         say("the session %s has lost its grant %s, which is one too many", member->session->name,
             id);
@@ -196,6 +206,9 @@ void saved_restore(const struct saved *saved, struct member *member)
     session->budgets[UPLOAD].spent = saved->upload;
     session->budgets[DOWNLOAD].spent = saved->download;
     audit_account_set_spent(session->account, saved->audit);
-    for (size_t i = 0; i < json_array_size(saved->grants); i++)
-        restore_grant(saved, json_array_get(saved->grants, i), member);
+    for (size_t i = 0; i < json_array_size(saved->grants); i++) {
+        json_t *grant = json_array_get(saved->grants, i);
+        const char *id = json_string_value(json_object_get(grant, "id"));
+        saved_restore_grant(grant, json_integer_value(json_object_get(saved->uses, id)), member);
+    }
 }

@@ -116,6 +116,11 @@ struct audit_port *audit_port_open(struct audit_log *log, struct loop *loop)
     return port;
 }
 
+const char *audit_node(const struct audit_log *log)
+{
+    return log->writer.chain.keys->node;
+}
+
 const char *audit_directory(const struct audit_log *log)
 {
     return log->disk.directory;

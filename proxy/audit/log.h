@@ -27,7 +27,8 @@ struct audit_log *audit_open(const char *state_dir, const struct audit_options *
  * failing disk no longer than `options->timeout`, and then says what was lost. */
 MUST_USE bool audit_close(struct audit_log *log, struct error *error);
 
-/* Any thread may call these three. */
+/* Any thread may call these four. */
+const char *audit_node(const struct audit_log *log);
 const char *audit_directory(const struct audit_log *log);
 /* The seq of the latest record that the files are sure to hold. */
 int64_t audit_written_seq(const struct audit_log *log);

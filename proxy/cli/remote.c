@@ -143,6 +143,15 @@ static bool exchange(struct remote *remote, const char *method, const char *path
     return remote->answer != NULL && remote->http_status < 300;
 }
 
+static void warn_of_nodes_behind(json_t *fleet)
+{
+    json_int_t behind = json_integer_value(json_object_get(fleet, "nodes_behind"));
+    if (json_is_false(json_object_get(fleet, "stored")))
+        say("warning: this holds on this node, but has not reached the fleet's store yet");
+    else if (behind > 0)
+        say("warning: %lld other node(s) have not confirmed this yet", (long long)behind);
+}
+
 json_t *remote_call(struct remote *remote, const char *method, const char *path)
 {
     struct error error;
@@ -161,6 +170,7 @@ json_t *remote_call(struct remote *remote, const char *method, const char *path)
     } else if (json_is_false(json_object_get(remote->answer, "durable"))) {
         say("warning: this has taken effect, but is not on disk yet; a crash now would undo it");
     }
+    warn_of_nodes_behind(json_object_get(remote->answer, "fleet"));
     json_object_clear(remote->body);
     return remote->status == STATUS_DONE ? remote->answer : NULL;
 }

@@ -41,7 +41,7 @@ struct session_config {
 };
 
 struct timeouts {
-    usec head, connect, idle, keepalive, pool, drain, approval;
+    usec head, connect, idle, keepalive, pool, notice, drain, approval;
 };
 
 /* The kinds of listener. */
@@ -95,6 +95,15 @@ struct sandbox_config {
 /* Linux allows more names, but these go into nftables' language, which has no escapes. */
 bool is_plain_interface_name(struct span name);
 
+struct cluster_config {
+    struct url store; /* its port is 0 on a lone node */
+    bool uses_tls;
+    const char *user, *password; /* these and the next three may be NULL */
+    const char *ca_file, *cert, *key;
+    int64_t database;
+    usec stale;
+};
+
 #define WORKERS_MAX 64
 
 struct preset;
@@ -107,12 +116,15 @@ struct config {
     bool is_confined;
     int workers; /* 0 for one on each core */
     struct endpoints listen[DOOR_COUNT];
+    const struct cidr *balancers; /* whose connections begin with a PROXY header */
+    size_t balancer_count;
     struct {
         const char *proxy;   /* HOST:PORT, or NULL */
         const char *tls;     /* the same, of the TLS listener */
         const char *ca_path; /* or NULL */
     } advertise;
     struct sandbox_config sandbox;
+    struct cluster_config cluster;
     struct ca_options ca;
     struct front_options tls;
     struct {

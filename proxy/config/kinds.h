@@ -105,6 +105,10 @@ struct span basic_credentials(struct span user_info, struct arena *arena);
 
 extern const struct key alerts_keys[]; /* of a struct config */
 
+/* cluster.c */
+
+extern const struct kind cluster_kind; /* struct cluster_config */
+
 /* own_listeners.c */
 
 extern const struct key tls_keys[], admin_keys[]; /* of a struct config */

@@ -20,6 +20,7 @@ static const struct key listen_keys[] = {
     {DOOR("dns", DOOR_DNS)},
     {DOOR("metrics", DOOR_METRICS)},
     {DOOR("admin", DOOR_ADMIN)},
+    {LIST("balancers", cidr_kind, struct config, balancers, balancer_count, NAMES_MAX)},
     {0},
 };
 
@@ -226,6 +227,7 @@ static const struct key timeouts_keys[] = {
     {KEY("keepalive", time_kind, struct config, timeouts.keepalive), LIMIT(MILLISECOND, TIME_MAX)},
     {KEY("pool", time_kind, struct config, timeouts.pool), LIMIT(0, TIME_MAX)},
     {KEY("audit", time_kind, struct config, audit.timeout), LIMIT(MILLISECOND, TIME_MAX)},
+    {KEY("notice", time_kind, struct config, timeouts.notice), .most = HOUR},
     {KEY("drain", time_kind, struct config, timeouts.drain), LIMIT(0, TIME_MAX)},
     {KEY("approval", time_kind, struct config, timeouts.approval), LIMIT(0, TIME_MAX)},
     {0},
@@ -256,7 +258,7 @@ const struct key settings_keys[] = {
     {MAP("sessions", session_kind, struct config, sessions, session_count, ENTRIES_MAX),
      .is_reloaded = true},
     {KEY("sandbox", sandbox_kind, struct config, sandbox), .is_optional = true},
-    {LACKING("cluster")},
+    {KEY("cluster", cluster_kind, struct config, cluster), .is_optional = true},
     {SECTION("alerts", alerts_keys), .is_reloaded = true},
     {0},
 };
@@ -305,6 +307,29 @@ static bool check_listeners(struct reader *reader, const struct node *root)
     return true;
 }
 
+/* Whoever is believed can be any session that is known by its source. */
+static bool check_balancers(struct reader *reader, const struct node *root)
+{
+    const struct config *config = reader->config;
+    for (size_t i = 0; i < config->balancer_count; i++) {
+        struct cidr range = config->balancers[i];
+        unsigned line = find_key(find_key(root, "listen"), "balancers")->line;
+        if (range.bits == 0 || (ip_is_v4(range.base) && range.bits == 96))
+            return refuse(reader, line,
+                          "balancers: %s would let every client choose its own address; list only "
+                          "the load balancers",
+                          cidr_text(range).text);
+        for (size_t k = 0; k < config->sandbox.subnet_count; k++)
+            if (cidr_contains(range, config->sandbox.subnets[k].base) ||
+                cidr_contains(config->sandbox.subnets[k], range.base))
+                warn_at(reader, line,
+                        "balancers: %s overlaps sandbox.subnets, and a sandbox there could choose "
+                        "its own address",
+                        cidr_text(range).text);
+    }
+    return true;
+}
+
 static bool check_ca(struct reader *reader, const struct node *root)
 {
     const struct ca_options *ca = &reader->config->ca;
@@ -319,6 +344,6 @@ static bool check_ca(struct reader *reader, const struct node *root)
 bool read_settings(struct reader *reader, const struct node *root)
 {
     return read_keys(reader, root, settings_keys, reader->config) &&
-           check_listeners(reader, root) && check_ca(reader, root) &&
-           check_own_listeners(reader, root);
+           check_listeners(reader, root) && check_balancers(reader, root) &&
+           check_ca(reader, root) && check_own_listeners(reader, root);
 }

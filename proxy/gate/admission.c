@@ -2,6 +2,7 @@
 #include "proxy/gate/exchange.h"
 #include "proxy/gate/inspection.h"
 #include "proxy/gate/suppression.h"
+#include "proxy/gate/toll.h"
 
 static bool is_readable(struct exchange *x)
 {
@@ -12,6 +13,8 @@ static bool is_readable(struct exchange *x)
 /* The session was found before any wait for the log, or when the tunnel was opened. */
 static bool has_session(struct exchange *x)
 {
+    if (x->session == NULL && oversight_is_stale(&x->gate->directory->oversight))
+        return exchange_refuse(x, REASON_STORE_UNAVAILABLE, NULL);
     if (x->session == NULL)
         return exchange_refuse(x, REASON_NO_SESSION, NULL);
     if (x->proven_at == x->judged_at || session_has_ended(x->session) ||
@@ -146,7 +149,7 @@ static bool gets_turn(struct exchange *x)
 
 static bool finds_use(struct exchange *x, struct grant *grant)
 {
-    if (!grant_take_use(grant))
+    if (!(session_is_shared(x->session) ? toll_take_use(x, grant) : grant_take_use(grant)))
         return false;
     if (grant->uses_left < UNLIMITED)
         session_tell(x->session, NEWS_SPENDING);
@@ -183,6 +186,7 @@ static bool puts_question(struct exchange *x)
     x->question = questions_ask(&x->session->questions, &asking);
     if (x->question == NULL)
         return exchange_refuse(x, REASON_APPROVAL_PENDING, "too many others await an answer");
+    session_tell(x->session, NEWS_QUESTION);
     memcpy(x->approval, x->question->id, sizeof x->approval);
     return questions_peek(&x->session->questions, x->question) == ANSWER_NONE_YET || hear_answer(x);
 }

@@ -4,6 +4,7 @@
 
 #include "proxy/gate/exchange.h"
 #include "proxy/gate/inspection.h"
+#include "proxy/gate/toll.h"
 #include "proxy/http/raw.h"
 #include "proxy/http/ws_reframer.h"
 
@@ -190,6 +191,8 @@ static void send_written(struct flow *flow)
     }
     size_t size = flow->awaited_size;
     if (size == 0 || written < flow->awaited_note || channel_backlog(flow->to) >= MOST_BACKLOG)
+        return;
+    if (!toll_is_paid(x, is_upward(flow) ? UPLOAD : DOWNLOAD, (int64_t)size))
         return;
     size = MIN(size, (size_t)MAX(budget_remaining(x, is_upward(flow) ? UPLOAD : DOWNLOAD), 1));
     if (!(is_upward(flow) ? spend_upload(x, (int64_t)size) : spend_download(x, (int64_t)size, 0)))

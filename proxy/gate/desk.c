@@ -112,6 +112,7 @@ static int open_wish(struct buf *out, struct exchange *x, const struct asking *a
     struct question *question = questions_ask(&x->session->questions, asking);
     if (question == NULL)
         return complain(out, 429, "too many of this session's requests await an answer");
+    session_tell(x->session, NEWS_QUESTION);
     jw_string(out, "id", question->id);
     enum answer answer = questions_let_go(&x->session->questions, question);
     jw_string(out, "state", states[answer]);

@@ -5,6 +5,7 @@
 
 #include "proxy/gate/inspection.h"
 #include "proxy/gate/suppression.h"
+#include "proxy/gate/toll.h"
 #include "proxy/http/websocket.h"
 
 /* Many clients send a small body a moment after its head. */
@@ -135,7 +136,8 @@ static void take_origin(struct exchange *x, struct channel *origin)
     origin = filter_secrets(x, filter_tools(x, origin));
     x->origin = origin;
     x->timings.connected = clock_now() - x->began;
-    channel_attach(origin, &origin_events, x);
+    channel_attach(origin, session_is_shared(x->session) ? &tolled_origin_events : &origin_events,
+                   x);
     channel_pause(origin, true); /* until there is a request that it could be answering */
     exchange_wake(x);
 }
@@ -214,6 +216,8 @@ static enum step await_record(struct exchange *x)
         x->timings.recorded = MAX(clock_now() - x->began, 1);
     if (may_wait(x, x->delay) || !trail_head_may_leave(x->trail))
         return STEP_WAIT;
+    if (x->owes_use && !toll_settle_use(x))
+        return STEP_WAIT;
     bool is_held = x->inspection != NULL && inspection_holds_request(x->inspection);
     return is_held ? begin_holding(x) : go_to(x, STAGE_AWAIT_SECRET);
 }
@@ -234,6 +238,9 @@ static enum step await_secret(struct exchange *x)
 static enum step await_origin(struct exchange *x)
 {
     if (x->origin == NULL)
+        return STEP_WAIT;
+    if (session_is_shared(x->session) && !x->is_connect &&
+        !toll_collect(x, UPLOAD, http_head_size(&x->outbound)))
         return STEP_WAIT;
     go_to(x, STAGE_RELAY);
     relay_begin(x);
@@ -358,6 +365,8 @@ static void free_exchange(struct exchange *x)
         census_end_exchange(x->gate->census, &x->caller->seat);
     if (x->client != NULL)
         channel_release(x->client);
+    if (x->toll != NULL)
+        toll_free(x);
     task_cancel(&x->wake);
     timer_stop(&x->timer);
     list_remove(&x->link);

@@ -90,6 +90,8 @@ struct exchange {
     usec secret_deadline;
     const struct byte_range *range; /* the client's, if the origin is asked for more */
     bool needs_credential, has_asked_vault, masks_response;
+    struct toll *toll; /* NULL until it draws on a share of a fleet's budget */
+    bool owes_use;     /* of `used_grant` */
     struct trail *trail;
     bool is_open; /* in the log: a response record is owed */
 

@@ -2,6 +2,7 @@
  * and each way they pass the budget. A side is paused while the other, or the log, is behind. */
 #include "proxy/gate/exchange.h"
 #include "proxy/gate/inspection.h"
+#include "proxy/gate/toll.h"
 #include "proxy/http/raw.h"
 #include "proxy/http/websocket.h"
 #include "proxy/tls/hello.h"
@@ -16,13 +17,16 @@
 int64_t budget_remaining(const struct exchange *x, enum direction direction)
 {
     return x->is_for_desk ? UNLIMITED
-                          : session_budget_left(x->session, x->latest_terms->policy, direction);
+                          : session_budget_left(x->session, x->latest_terms->policy, direction) +
+                                toll_credit(x, direction);
 }
 
 static int64_t spend(struct exchange *x, enum direction direction, int64_t least, int64_t most)
 {
-    return x->is_for_desk
-               ? most
+    if (x->is_for_desk)
+        return most;
+    return session_is_shared(x->session)
+               ? toll_spend(x, direction, least, most)
                : session_spend(x->session, x->latest_terms->policy, direction, least, most);
 }
 
@@ -228,6 +232,8 @@ static void forward_body(struct exchange *x)
         ready.len = MOST_WAITING;
         exchange_wake(x);
     }
+    if (!toll_is_paid(x, UPLOAD, (int64_t)ready.len))
+        return;
     int64_t left = budget_remaining(x, UPLOAD);
     ready = span_take(ready, (size_t)MAX(left, 1));
     if (!spend_upload(x, (int64_t)ready.len))
@@ -250,7 +256,8 @@ static void forward_end(struct exchange *x)
     if (upload->trailers.count > 0) {
         if (upload->trailers_note == 0)
             upload->trailers_note = record_trailers(x);
-        if (trail_notes_written(x->trail) < upload->trailers_note)
+        if (trail_notes_written(x->trail) < upload->trailers_note ||
+            !toll_is_paid(x, UPLOAD, http_fields_size(&upload->trailers)))
             return;
         trailers = trailers_for_origin(x->terms->policy, x->verdict.rule, &x->request->fields,
                                        &upload->trailers, x->request->arena);
@@ -286,7 +293,8 @@ void relay_begin(struct exchange *x)
 
 static void throttle_origin(struct exchange *x)
 {
-    channel_pause(x->origin, x->awaits_hello || channel_backlog(x->client) >= MOST_BACKLOG ||
+    channel_pause(x->origin, x->awaits_hello || toll_withholds(x) ||
+                                 channel_backlog(x->client) >= MOST_BACKLOG ||
                                  trail_response_is_congested(x->trail));
 }
 
@@ -434,6 +442,10 @@ static bool origin_wants_more(const struct exchange *x)
 
 bool relay_advance(struct exchange *x)
 {
+    if (toll_withholds(x))
+        toll_pass_withheld(x);
+    if (x->status == 101 || x->wants_retry)
+        return false; /* it was withheld, and has woken the exchange */
     if (x->awaits_hello && hello_names_target(x)) {
         x->awaits_hello = false;
         note_activity(x);

@@ -80,6 +80,9 @@
     X(CREDENTIAL_UNAVAILABLE, "credential_unavailable", 503, "proxy_configuration_error", \
       "the credential that postern adds to it cannot be had; try again once the operator has " \
       "supplied it") \
+    X(STORE_UNAVAILABLE, "store_unavailable", 503, "proxy_internal_error", \
+      "this gateway cannot learn from the fleet's store whether the session may go on; try " \
+      "again later") \
     X(PROXY_SUSPENDED, "proxy_suspended", 503, "proxy_internal_response", \
       "the proxy has stopped passing traffic; try again once the operator has resumed it")
 // clang-format on

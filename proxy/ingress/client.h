@@ -11,7 +11,17 @@ struct client {
     struct list link;
     struct stream *socket; /* once its first owner has it, only ours to interrupt */
     struct task on_closed;
+    bool has_entered;
 };
+
+/* Once its address is known: counts it, and returns whether there is room for it. */
+bool client_enter(struct client *client);
+/* That, and the one below that suits the door. */
+void client_serve(struct client *client, enum door door);
+
+bool comes_from_balancer(const struct client *client);
+/* Takes the socket, and reads the client's address from it. */
+void serve_balanced(struct client *client, enum door door);
 
 /* Each takes the socket of a new client. Without `has_room` it is turned away unread. */
 void serve_tls_proxy(struct client *client, bool has_room);

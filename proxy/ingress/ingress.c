@@ -31,7 +31,8 @@ void ingress_init(struct ingress *ingress, struct gate *gate, struct tls *tls, s
 static void on_closed(struct task *task)
 {
     struct client *client = CONTAINER_OF(task, struct client, on_closed);
-    caller_leave(&client->caller);
+    if (client->has_entered)
+        caller_leave(&client->caller);
     list_remove(&client->link);
     client->ingress->load--;
     free(client->caller.certificate);
@@ -49,6 +50,17 @@ static void (*const servers[DOOR_COUNT])(struct client *client, bool has_room) =
     [DOOR_DNS] = serve_names,
 };
 
+bool client_enter(struct client *client)
+{
+    client->has_entered = true;
+    return caller_enter(&client->caller);
+}
+
+void client_serve(struct client *client, enum door door)
+{
+    servers[door](client, client_enter(client));
+}
+
 void ingress_accept(struct ingress *ingress, enum door door, int fd, struct endpoint peer)
 {
     struct client *client = mem_zalloc(1, sizeof *client);
@@ -61,7 +73,7 @@ void ingress_accept(struct ingress *ingress, enum door door, int fd, struct endp
     client->on_closed.run = on_closed;
     tcp_stream_when_freed(client->socket, &client->on_closed);
     list_append(&ingress->clients, &client->link);
-    servers[door](client, caller_enter(&client->caller));
+    (comes_from_balancer(client) ? serve_balanced : client_serve)(client, door);
 }
 
 void ingress_interrupt_all(struct ingress *ingress)

@@ -9,6 +9,7 @@
 #include "lib/file.h"
 #include "lib/jw.h"
 #include "proxy/admin/admin.h"
+#include "proxy/fleet/fleet.h"
 #include "proxy/server/confinement.h"
 #include "proxy/server/crew.h"
 #include "proxy/server/helper.h"
@@ -32,6 +33,7 @@ struct server {
     int signals, state_lock;
     struct loop *loop;
     struct event on_signal;
+    struct timer notice;
     struct doors doors;
     size_t worker_count;
     int64_t connection_limit;
@@ -47,6 +49,7 @@ struct server {
     struct registry registry;
     struct admin admin;
     struct webhook *webhook;
+    struct fleet *fleet; /* NULL on a lone node */
     bool has_registry, has_served;
 };
 
@@ -106,6 +109,15 @@ static bool load_front(struct server *s, struct error *error)
         return true;
     s->setup.front = front_new(s->setup.egress.tls, s->ca, &s->config->tls, error);
     return s->setup.front != NULL;
+}
+
+/* A jail's one session and a replay are nobody else's business. */
+static bool load_fleet(struct server *s, struct error *error)
+{
+    if (s->config->cluster.store.port == 0 || s->guest != NULL || s->setup.understudy != NULL)
+        return true;
+    s->fleet = fleet_new(s->loop, s->config, s->hosts, error);
+    return s->fleet != NULL;
 }
 
 static bool load_hosts(struct server *s, struct error *error)
@@ -171,7 +183,8 @@ static bool open_registry(struct server *s, struct error *error)
     s->has_registry = true;
     bool is_open = registry_open(&s->registry, s->config, state_file, error);
     free(state_file);
-    return is_open;
+    return is_open && (s->fleet == NULL ||
+                       fleet_open(s->fleet, &s->registry, audit_node(s->setup.log), error));
 }
 
 static bool open_webhook(struct server *s, struct error *error)
@@ -255,6 +268,26 @@ static void record_start(struct server *s)
         say("the audit log cannot be written; requests are refused until it can");
 }
 
+static void on_end_of_notice(struct timer *timer)
+{
+    struct server *s = CONTAINER_OF(timer, struct server, notice);
+    timer_stop(timer);
+    crew_stop(s->crew, s->config->timeouts.drain);
+}
+
+/* It serves on while a balancer learns that it is not ready. A second signal waits for nothing. */
+static void begin_to_stop(struct server *s)
+{
+    bool is_hurried = s->admin.is_draining;
+    s->admin.is_draining = true;
+    if (!is_hurried && s->config->timeouts.notice > 0)
+        timer_start(&s->notice, s->config->timeouts.notice);
+    else if (!is_hurried || timer_is_running(&s->notice))
+        on_end_of_notice(&s->notice);
+    if (is_hurried)
+        crew_hurry(s->crew);
+}
+
 static void on_signal(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
@@ -262,16 +295,10 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     struct signalfd_siginfo signal;
     if (read(fd, &signal, sizeof signal) != sizeof signal)
         return;
-    if (signal.ssi_signo == SIGHUP) {
+    if (signal.ssi_signo == SIGHUP)
         admin_reload_by_signal(&s->admin);
-        return;
-    }
-    /* A second signal does not wait for live exchanges. */
-    if (s->admin.is_draining)
-        crew_hurry(s->crew);
     else
-        crew_stop(s->crew, s->config->timeouts.drain);
-    s->admin.is_draining = true;
+        begin_to_stop(s);
 }
 
 static void on_dismissal(evutil_socket_t fd, short what, void *context)
@@ -290,9 +317,12 @@ static void say_ready(const struct server *s)
 static void serve(struct server *s)
 {
     s->has_served = true;
+    timer_init(&s->notice, s->loop, on_end_of_notice);
     record_start(s);
     packets_start(s->packets, s->loop, s->audit, s->setup.directory);
     vault_renew_all(&s->vault, s->config);
+    if (s->fleet != NULL)
+        fleet_join(s->fleet);
     crew_listen(s->crew, &s->doors);
     if (s->guest != NULL)
         event_assign(&s->on_signal, loop_base(s->loop), s->guest->stop_fd, EV_READ, on_dismissal,
@@ -318,6 +348,8 @@ static bool close_state(struct server *s, struct error *error)
         return true;
     admin_close(&s->admin);
     webhook_close(s->webhook);
+    if (s->fleet != NULL)
+        fleet_leave(s->fleet);
     bool is_saved = !s->has_registry || registry_close(&s->registry, s->has_served);
     if (s->has_served) {
         audit_event_begin(s->audit, "stop");
@@ -338,6 +370,7 @@ static void free_server(struct server *s)
     buf_free(&s->setup.files.ca);
     buf_free(&s->setup.files.bundle);
     census_free(s->setup.egress.census);
+    fleet_free(s->fleet);
     hosts_free(s->hosts);
     front_free(s->setup.front);
     tls_free(s->setup.egress.tls);
@@ -366,9 +399,10 @@ enum server_result server_run(const struct config *config, const struct server_o
     enum server_result result = SERVER_NOT_STARTED;
     /* The CA comes before the ports: scripts take an open port to mean that they can read it. */
     if (prepare_process(&s, error) && load_tls(&s, error) && load_front(&s, error) &&
-        bind_listeners(&s, error) && load_hosts(&s, error) && count_descriptors(&s, error) &&
-        confine(&s, error) && open_log(&s, error) && open_registry(&s, error) &&
-        open_webhook(&s, error) && open_admin(&s, error) && start_workers(&s, error)) {
+        bind_listeners(&s, error) && load_hosts(&s, error) && load_fleet(&s, error) &&
+        count_descriptors(&s, error) && confine(&s, error) && open_log(&s, error) &&
+        open_registry(&s, error) && open_webhook(&s, error) && open_admin(&s, error) &&
+        start_workers(&s, error)) {
         serve(&s);
         result = close_state(&s, error) ? SERVER_STOPPED : SERVER_FAILED;
     } else {

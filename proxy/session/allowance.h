@@ -10,6 +10,8 @@
 /* A token bucket, held as the one time at which it will be full again. */
 struct bucket {
     _Atomic int64_t full_at; /* in nanoseconds */
+    /* In a fleet: the same of this node's share, and what the others have yet to be told of. */
+    _Atomic int64_t share_full_at, unreported;
 };
 
 /* Sets `wait` to the time until a token is free, and takes that token if the wait is at most
@@ -17,6 +19,28 @@ struct bucket {
 MUST_USE bool bucket_take(struct bucket *bucket, const struct rate *rate, usec now, usec patience,
                           usec *wait);
 void bucket_give_back(struct bucket *bucket, const struct rate *rate);
+
+/* In a fleet each node's bucket counts what all take. Tokens that the others have not heard of also
+ * come out of a share: one part in `nodes` of the rate and of the burst. */
+MUST_USE bool bucket_take_shared(struct bucket *bucket, const struct rate *rate, int64_t nodes,
+                                 usec now, usec patience, usec *wait);
+void bucket_give_back_shared(struct bucket *bucket, const struct rate *rate, int64_t nodes);
+bool bucket_report_is_due(const struct bucket *bucket, const struct rate *rate, int64_t nodes);
+/* Counts what another node reported, in nanoseconds of the rate. */
+void bucket_hear_report(struct bucket *bucket, int64_t amount, usec now);
+/* Refills the share by what this node reported, now that the others have it. */
+void bucket_confirm_report(struct bucket *bucket, int64_t amount, int64_t nodes);
+
+/* What this node has leased of a budget, under its session's lock. */
+struct share {
+    int64_t held;
+    int64_t wanted; /* by exchanges that wait */
+    usec wanted_at;
+    int64_t elsewhere; /* the other nodes' part of the budget's `spent` */
+    /* The control thread's own: */
+    int64_t asked, refill_below;
+    bool is_restored;
+};
 
 struct budget {
     _Atomic int64_t spent;

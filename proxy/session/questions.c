@@ -88,6 +88,7 @@ struct question *questions_ask(struct questions *questions, const struct asking 
     }
     if (question != NULL) {
         question->held++;
+        question->is_wanted = question->is_offered;
         question->lapses = question->is_for_one_request ? 0 : question->lapses;
     }
     pthread_mutex_unlock(&questions->lock);
@@ -121,15 +122,22 @@ void questions_withdraw(struct questions *questions, struct question *question)
     pthread_mutex_unlock(&questions->lock);
 }
 
-void questions_visit(struct questions *questions,
-                     void (*visit)(void *context, const struct question *question), void *context)
+static void visit_some(struct questions *questions, bool with_offers,
+                       void (*visit)(void *context, const struct question *question), void *context)
 {
     pthread_mutex_lock(&questions->lock);
     forget_lapsed(questions, clock_now());
     list_each (link, &questions->list)
-        if (question_of(link)->answer == ANSWER_NONE_YET)
+        if (question_of(link)->answer == ANSWER_NONE_YET &&
+            (with_offers || !question_of(link)->is_offered))
             visit(context, question_of(link));
     pthread_mutex_unlock(&questions->lock);
+}
+
+void questions_visit(struct questions *questions,
+                     void (*visit)(void *context, const struct question *question), void *context)
+{
+    visit_some(questions, false, visit, context);
 }
 
 static void give_answer(struct question *question, enum answer answer, usec ttl)
@@ -149,6 +157,61 @@ void questions_answer(struct questions *questions, struct span id, enum answer a
         struct question *question = question_of(link);
         if (question->answer == ANSWER_NONE_YET && span_equal(id, span_of(question->id)))
             give_answer(question, answer, ttl);
+    }
+    pthread_mutex_unlock(&questions->lock);
+}
+
+/* In a fleet */
+
+void questions_visit_unanswered(struct questions *questions,
+                                void (*visit)(void *context, const struct question *question),
+                                void *context)
+{
+    visit_some(questions, true, visit, context);
+}
+
+static struct question *find_by_id(struct questions *questions, struct span id)
+{
+    list_each (link, &questions->list)
+        if (span_equal(id, span_of(question_of(link)->id)))
+            return question_of(link);
+    return NULL;
+}
+
+/* Nodes that filled their lists at the same moment still get each other's. */
+void questions_import(struct questions *questions, const struct question *question)
+{
+    pthread_mutex_lock(&questions->lock);
+    if (forget_lapsed(questions, clock_now()) < (size_t)4 * QUESTIONS_MAX &&
+        find_by_id(questions, span_of(question->id)) == NULL) {
+        struct question *copy = mem_alloc(sizeof *copy);
+        *copy = *question;
+        list_append(&questions->list, &copy->link);
+    }
+    pthread_mutex_unlock(&questions->lock);
+}
+
+bool questions_offer(struct questions *questions, struct span id)
+{
+    pthread_mutex_lock(&questions->lock);
+    struct question *question = find_by_id(questions, id);
+    if (question != NULL && !question->is_offered) {
+        question->is_offered = true;
+        question->is_wanted = question->held > 0;
+        question->lapses = clock_now() + QUESTION_LIFETIME;
+    }
+    bool is_wanted = question != NULL && question->is_wanted;
+    pthread_mutex_unlock(&questions->lock);
+    return is_wanted;
+}
+
+void questions_end_offer(struct questions *questions, struct span id)
+{
+    pthread_mutex_lock(&questions->lock);
+    struct question *question = find_by_id(questions, id);
+    if (question != NULL) {
+        question->is_offered = true;
+        question->lapses = 0;
     }
     pthread_mutex_unlock(&questions->lock);
 }

@@ -32,6 +32,9 @@ struct question {
     /* Under the lock: */
     enum answer answer;
     bool is_for_one_request;
+    /* In a fleet: it has a yes for one request, which goes to the first node that claims it; and a
+     * request has come for that here. */
+    bool is_offered, is_wanted;
     usec lapses;
     size_t held; /* requests that wait for it */
 };
@@ -66,5 +69,18 @@ void questions_visit(struct questions *questions,
 /* Answers the question `id`, if it is open. With a `ttl` of 0 the answer is for the requests that
  * are held or, if none is, for the next. */
 void questions_answer(struct questions *questions, struct span id, enum answer answer, usec ttl);
+
+/* For a fleet. */
+
+/* As questions_visit(), with those that are offered too. */
+void questions_visit_unanswered(struct questions *questions,
+                                void (*visit)(void *context, const struct question *question),
+                                void *context);
+/* Opens a copy of another node's question, unless it is here already or too many are open. */
+void questions_import(struct questions *questions, const struct question *question);
+/* Takes it off the list of open ones. Returns whether a request here is after the yes. */
+bool questions_offer(struct questions *questions, struct span id);
+/* Ends an offer that another node has claimed. */
+void questions_end_offer(struct questions *questions, struct span id);
 
 #endif

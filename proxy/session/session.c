@@ -85,13 +85,16 @@ static enum reason own_stop_reason(const struct session *session)
 enum reason session_stop_reason(const struct session *session)
 {
     enum reason reason = own_stop_reason(session);
-    return reason == REASON_NONE && session->oversight->all_are_suspended ? REASON_PROXY_SUSPENDED
-                                                                          : reason;
+    if (reason != REASON_NONE)
+        return session->stops == STOP_DAMAGED ? REASON_STORE_UNAVAILABLE : reason;
+    if (session->oversight->all_are_suspended)
+        return REASON_PROXY_SUSPENDED;
+    return oversight_is_stale(session->oversight) ? REASON_STORE_UNAVAILABLE : REASON_NONE;
 }
 
 bool session_has_ended(const struct session *session)
 {
-    return (session->stops & ~(unsigned)STOP_SUSPENDED) != 0;
+    return (session->stops & ~(unsigned)(STOP_SUSPENDED | STOP_DAMAGED)) != 0;
 }
 
 const char *session_state_name(const struct session *session)
@@ -115,20 +118,42 @@ void session_tell(struct session *session, enum news news)
         loop_post(session->oversight->control, &session_hold(session)->tell);
 }
 
+static bool take_token(struct session *session, struct bucket *bucket, const struct rate *rate,
+                       usec now, usec patience, usec *wait)
+{
+    int64_t nodes = session->oversight->nodes;
+    if (nodes <= 1)
+        return bucket_take(bucket, rate, now, patience, wait);
+    bool is_taken = bucket_take_shared(bucket, rate, nodes, now, patience, wait);
+    if (is_taken && bucket_report_is_due(bucket, rate, nodes))
+        session_tell(session, NEWS_SHARES);
+    return is_taken;
+}
+
+static void give_back_token(struct session *session, struct bucket *bucket, const struct rate *rate)
+{
+    int64_t nodes = session->oversight->nodes;
+    if (nodes <= 1)
+        bucket_give_back(bucket, rate);
+    else
+        bucket_give_back_shared(bucket, rate, nodes);
+}
+
 bool session_take_turn(struct session *session, const struct policy *policy,
                        struct bucket *rule_bucket, const struct rate *rule_rate, usec *wait)
 {
     const struct policy_limits *limits = &policy->limits;
     usec now = clock_now();
     if (rule_bucket == NULL)
-        return bucket_take(&session->rate, &limits->rate, now, limits->wait, wait);
+        return take_token(session, &session->rate, &limits->rate, now, limits->wait, wait);
 
-    if (!bucket_take(rule_bucket, rule_rate, now, limits->wait, wait))
+    if (!take_token(session, rule_bucket, rule_rate, now, limits->wait, wait))
         return false;
     usec policy_wait = 0;
-    bool taken = bucket_take(&session->rate, &limits->rate, now, limits->wait, &policy_wait);
+    bool taken =
+        take_token(session, &session->rate, &limits->rate, now, limits->wait, &policy_wait);
     if (!taken)
-        bucket_give_back(rule_bucket, rule_rate);
+        give_back_token(session, rule_bucket, rule_rate);
     *wait = MAX(*wait, policy_wait);
     return taken;
 }
@@ -136,7 +161,7 @@ bool session_take_turn(struct session *session, const struct policy *policy,
 bool session_count_against_rate(struct session *session, const struct policy *policy)
 {
     usec wait = 0;
-    return bucket_take(&session->rate, &policy->limits.rate, clock_now(), 0, &wait);
+    return take_token(session, &session->rate, &policy->limits.rate, clock_now(), 0, &wait);
 }
 
 static int64_t limit_of(const struct policy *policy, enum direction direction)

@@ -9,12 +9,13 @@
 #define SESSION_ID_SIZE 25 /* with its NUL */
 #define LATEST_REFUSALS 10
 
-/* Why a session's traffic may not pass. Only a suspension can be taken back. */
+/* Why a session's traffic may not pass. It has ended, unless it is suspended or damaged. */
 enum stop {
     STOP_SUSPENDED = 1,
     STOP_EXPIRED = 2,
     STOP_REVOKED = 4,
-    STOP_REMOVED = 8, /* from the configuration */
+    STOP_REMOVED = 8,  /* from the configuration */
+    STOP_DAMAGED = 16, /* the store holds something about it that cannot be read */
 };
 
 enum direction {
@@ -26,6 +27,8 @@ enum direction {
 enum news {
     NEWS_SPENDING = 1, /* of a budget that has a limit, or of a grant's uses */
     NEWS_STOPPED = 2,  /* by a tripwire */
+    NEWS_SHARES = 4,   /* in a fleet: a share is short, or a rate is due to be reported */
+    NEWS_QUESTION = 8,
 };
 
 struct session;
@@ -35,10 +38,19 @@ struct oversight {
     /* Rises with every change that could refuse what was allowed. */
     _Atomic uint64_t generation;
     atomic_bool all_are_suspended;
+    /* Both 0 on a lone node: the fleet's size, and when this node's copy of it goes stale. */
+    _Atomic int64_t nodes;
+    _Atomic usec stale_at;
     _Atomic int64_t inspected; /* bytes of memory that bodies take while they are judged */
     struct loop *control;
     void (*hear)(struct oversight *oversight, struct session *session, unsigned news);
 };
+
+static inline bool oversight_is_stale(const struct oversight *oversight)
+{
+    usec stale_at = oversight->stale_at;
+    return stale_at != 0 && clock_now() >= stale_at;
+}
 
 struct refusal_note {
     usec time;
@@ -67,7 +79,8 @@ struct session {
     struct meter unpaid_connects; /* that carried no request, with no rate left to count against */
     struct questions questions;
 
-    pthread_mutex_t lock; /* over the next three */
+    pthread_mutex_t lock; /* over the next four */
+    struct share shares[2];
     struct terms *terms;
     struct refusal_note *latest_refusals; /* a ring; NULL until the first */
     size_t refusals_noted;

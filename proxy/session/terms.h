@@ -28,7 +28,10 @@ struct grant {
     char *rule_json, *why;
     usec expires;              /* on the wall clock */
     _Atomic int64_t uses_left; /* may be UNLIMITED */
-    atomic_bool is_withdrawn;  /* or has expired; what it let through is then judged again */
+    _Atomic int64_t uses;      /* at first; with the next two, what a fleet counts by */
+    struct budget used;
+    struct share share;
+    atomic_bool is_withdrawn; /* or has expired; what it let through is then judged again */
 };
 
 /* Takes `charter` and the texts, and has one holder. */

@@ -216,9 +216,42 @@ static bool expect(SSL *ssl, const struct host *host)
            SSL_set_tlsext_host_name(ssl, host->name) == 1;
 }
 
+static bool show_certificate(SSL_CTX *context, const char *cert, const char *key_path,
+                             struct error *error)
+{
+    cert_list *chain = pem_read_certificates(cert, error);
+    EVP_PKEY *key = chain != NULL ? pem_read_key(key_path, error) : NULL;
+    X509 *leaf = key != NULL ? sk_X509_shift(chain) : NULL;
+    bool is_set = leaf != NULL && (SSL_CTX_use_cert_and_key(context, leaf, key, chain, 1) == 1 ||
+                                   fail(error, "%s and %s cannot be used together: %s", cert,
+                                        key_path, openssl_reason()));
+    X509_free(leaf);
+    EVP_PKEY_free(key);
+    pem_free_certificates(chain);
+    return is_set;
+}
+
+SSL_CTX *tls_client_context(const char *ca_file, const char *cert, const char *key,
+                            struct error *error)
+{
+    SSL_CTX *context = mem_must(SSL_CTX_new(TLS_client_method()));
+    if (((set_up_origin_side(context) && SSL_CTX_set_alpn_protos(context, NULL, 0) == 0) ||
+         fail(error, "cannot set up TLS: %s", openssl_reason())) &&
+        roots_load(SSL_CTX_get_cert_store(context), ca_file, error) &&
+        (cert == NULL || show_certificate(context, cert, key, error)))
+        return context;
+    SSL_CTX_free(context);
+    return NULL;
+}
+
 SSL *tls_connect_to(struct tls *tls, const struct host *host)
 {
-    SSL *ssl = mem_must(SSL_new(tls->origin_side));
+    return tls_connect_with(tls->origin_side, host);
+}
+
+SSL *tls_connect_with(SSL_CTX *context, const struct host *host)
+{
+    SSL *ssl = mem_must(SSL_new(context));
     if (!expect(ssl, host))
         fatal("out of memory");
     SSL_set_connect_state(ssl);

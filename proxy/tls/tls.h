@@ -23,6 +23,12 @@ SSL *tls_accept_as(struct tls *tls, const struct host *host);
 /* The client's end toward an origin, which must prove that it is `host`. */
 SSL *tls_connect_to(struct tls *tls, const struct host *host);
 
+/* For a service of postern's own: verified as an origin is, with no protocol negotiated. `ca_file`
+ * may be NULL, and so may both of the client's `cert` and `key`. */
+SSL_CTX *tls_client_context(const char *ca_file, const char *cert, const char *key,
+                            struct error *error);
+SSL *tls_connect_with(SSL_CTX *context, const struct host *host);
+
 /* For front.c: a server's context that negotiates no protocol, resumes nothing, and sends
  * the intermediates of `chain`, which may be NULL; and a leaf from the CA for one of its sessions.
  */

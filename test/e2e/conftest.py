@@ -12,6 +12,7 @@ import pytest
 pytest.register_assert_rewrite("kit")
 
 from kit import network  # noqa: E402
+from kit.fleet import Fleet  # noqa: E402
 from kit.invariants import check_log  # noqa: E402
 from kit.jail import Jail  # noqa: E402
 from kit.origin import Origin  # noqa: E402
@@ -71,6 +72,17 @@ def proxy(tmp_path: Path, origin: Origin, resolver: Resolver,
     if proxy.has_served:
         check_log(proxy, origin.requests)
     assert not (is_scanned and proxy.log.records("alert", kind="finding"))
+
+
+@pytest.fixture
+def fleet(tmp_path: Path, origin: Origin, resolver: Resolver) -> Iterator[Fleet]:
+    """Three posterns and a store, none started yet."""
+    fleet = Fleet(Path(os.environ["POSTERN"]), tmp_path, origin.ca.cert_path)
+    yield fleet
+    for node in fleet.nodes:
+        node.drop_clients()
+    origin.close()
+    fleet.close(origin.requests)
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
-/* The small binary formats: a ClientHello, a DNS query, and a packet behind its EtherType. */
+/* The small binary formats: a ClientHello, a DNS query, a packet behind its EtherType, and a PROXY
+ * header. */
 #include <ares.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
 #include "lib/dns.h"
 #include "lib/packet.h"
+#include "lib/proxy_header.h"
 #include "proxy/tls/hello.h"
 #include "test/fuzz/rig.h"
 
@@ -96,9 +98,26 @@ static void check_packet(struct span input)
     require(!part.has_ports || part.destination.port == whole.destination.port);
 }
 
+/* What follows a header has no say in it, and however it arrives it reads the same. */
+static void check_proxy_header(struct span input)
+{
+    struct proxy_header whole = proxy_header_read(input);
+    size_t cut = rig_random_below(input.len + 1);
+    struct proxy_header part = proxy_header_read(span_take(input, cut));
+    require(whole.size <= input.len && (whole.size > 0) == (whole.result >= PROXY_HEADER_LOCAL));
+    require(whole.result != PROXY_HEADER_INCOMPLETE || input.len < PROXY_HEADER_MAX);
+    if (part.result == PROXY_HEADER_INCOMPLETE) {
+        require(whole.size == 0 || cut < whole.size);
+        return;
+    }
+    require(part.result == whole.result && part.size == whole.size);
+    require(ip_equal(part.source.ip, whole.source.ip) && part.source.port == whole.source.port);
+}
+
 void fuzz(struct span input)
 {
     check_hello(input);
     check_dns(input);
     check_packet(input);
+    check_proxy_header(input);
 }

@@ -35,7 +35,7 @@ def check_log(proxy: Proxy, seen: Sequence[Request]) -> None:
                 _check_body(proxy.log, record[name])
     _check_pairs(records)
     if records[0]["seq"] == 1:
-        _check_coverage(records, seen)
+        check_coverage(records, seen)
     for path in proxy.log.folder.rglob("*"):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, f"others can read {path}"
     proxy.run("audit", "verify", "--state-dir", proxy.state)
@@ -110,7 +110,7 @@ def _check_pairs(records: list[Record]) -> None:
     assert not waiting, "requests without a response record"
 
 
-def _check_coverage(records: list[Record], seen: Sequence[Request]) -> None:
+def check_coverage(records: list[Record], seen: Sequence[Request]) -> None:
     """Each request that an origin saw was allowed in the log, or came by an unread tunnel."""
     allowed = [r for r in records if r["event"] == "request" and r["decision"] != "deny"]
     unread = {record["host"] for record in allowed if record.get("mode") in _UNREAD_MODES}

@@ -43,6 +43,7 @@ class Proxy:
         self.process: subprocess.Popen[bytes] | None = None
         self.has_served = False
         self.upstream_roots = upstream_roots
+        self.shared_ca: Path | None = None
         self.usual_policy: Settings = {"allow": [HOST]}
         self._clients: list[Client] = []
 
@@ -52,7 +53,7 @@ class Proxy:
 
     @property
     def ca(self) -> Path:
-        return self.state / "ca" / "ca.pem"
+        return self.shared_ca or self.state / "ca" / "ca.pem"
 
     @property
     def stderr(self) -> str:

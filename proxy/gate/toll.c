@@ -1,0 +1,230 @@
+#include "proxy/gate/toll.h"
+
+#include <stdlib.h>
+
+#define SHORTEST_POLL MILLISECOND
+#define LONGEST_POLL (20 * MILLISECOND)
+/* The fields of a WebSocket's upgrade are written anew, and may come out longer. */
+#define HEAD_GROWTH 64
+
+struct toll {
+    struct exchange *x;
+    int64_t credit[2];
+    usec waiting_since[3]; /* by direction, and for a use; 0 if it is not waiting */
+    struct timer poll;
+    struct list withheld;
+};
+
+#define FOR_A_USE 2
+
+/* What an origin's channel reported. */
+struct report {
+    struct list link;
+    enum {
+        REPORT_HEAD,
+        REPORT_BODY,
+        REPORT_END,
+        REPORT_FAULT
+    } kind;
+    struct http_head *head;
+    struct span bytes;
+    struct http_fields trailers;
+    enum fault fault;
+    const char *detail;
+};
+
+static void on_poll(struct timer *timer)
+{
+    exchange_wake(CONTAINER_OF(timer, struct toll, poll)->x);
+}
+
+static struct toll *toll_of(struct exchange *x)
+{
+    if (x->toll == NULL) {
+        x->toll = mem_zalloc(1, sizeof *x->toll);
+        x->toll->x = x;
+        timer_init(&x->toll->poll, x->gate->loop, on_poll);
+        list_init(&x->toll->withheld);
+    }
+    return x->toll;
+}
+
+/* A node that has died keeps its share until it counts as stale, so the wait can be that long. */
+static void wait_for_share(struct toll *toll, size_t what)
+{
+    usec now = clock_now();
+    if (toll->waiting_since[what] == 0)
+        toll->waiting_since[what] = now;
+    usec waited = now - toll->waiting_since[what];
+    if (waited > 3 * toll->x->gate->config->cluster.stale)
+        exchange_refuse(toll->x, REASON_STORE_UNAVAILABLE, "no share of the budget could be had");
+    else if (!timer_is_running(&toll->poll))
+        timer_start(&toll->poll, MIN(MAX(waited / 2, SHORTEST_POLL), LONGEST_POLL));
+}
+
+static struct quota quota_of(const struct exchange *x, enum direction direction)
+{
+    return quota_of_budget(x->session, x->latest_terms->policy, direction);
+}
+
+bool toll_collect(struct exchange *x, enum direction direction, int64_t size)
+{
+    struct quota quota = quota_of(x, direction);
+    if (quota.limit >= UNLIMITED || x->is_for_desk || size <= toll_credit(x, direction))
+        return true;
+    struct toll *toll = toll_of(x);
+    bool more_may_come = false;
+    int64_t taken = quota_take(x->session, &quota, size - toll->credit[direction], &more_may_come);
+    toll->credit[direction] += taken;
+    if (taken > 0 || !more_may_come)
+        toll->waiting_since[direction] = 0;
+    if (more_may_come)
+        wait_for_share(toll, direction);
+    return !more_may_come;
+}
+
+int64_t toll_credit(const struct exchange *x, enum direction direction)
+{
+    return x->toll != NULL ? x->toll->credit[direction] : 0;
+}
+
+int64_t toll_spend(struct exchange *x, enum direction direction, int64_t least, int64_t most)
+{
+    if (quota_of(x, direction).limit >= UNLIMITED)
+        return session_spend(x->session, x->latest_terms->policy, direction, least, most);
+    int64_t amount = MIN(most, toll_credit(x, direction));
+    if (amount == 0 || amount < least)
+        return 0;
+    x->toll->credit[direction] -= amount;
+    return amount;
+}
+
+/* Grants */
+
+static bool takes_use(struct exchange *x, struct grant *grant)
+{
+    struct quota quota = quota_of_grant(grant);
+    return quota_take(x->session, &quota, 1, &x->owes_use) == 1;
+}
+
+bool toll_take_use(struct exchange *x, struct grant *grant)
+{
+    x->owes_use = false;
+    return grant->uses >= UNLIMITED || takes_use(x, grant) ||
+           (x->owes_use && x->stage <= STAGE_AWAIT_RECORD);
+}
+
+bool toll_settle_use(struct exchange *x)
+{
+    if (takes_use(x, x->used_grant))
+        return true;
+    if (!x->owes_use)
+        return exchange_refuse(x, REASON_HOST_NOT_ALLOWED, "its grant has just been used up");
+    wait_for_share(toll_of(x), FOR_A_USE);
+    return false;
+}
+
+/* The response */
+
+static int64_t price_of(const struct report *report)
+{
+    if (report->kind == REPORT_HEAD)
+        return http_head_size(report->head) + HEAD_GROWTH;
+    if (report->kind == REPORT_END && report->trailers.count > 0)
+        return http_fields_size(&report->trailers);
+    return (int64_t)report->bytes.len;
+}
+
+static bool passes(struct exchange *x, const struct report *report)
+{
+    if (!x->ending.is_set && !toll_collect(x, DOWNLOAD, price_of(report)))
+        return false;
+    if (report->kind == REPORT_HEAD)
+        origin_events.head(x, report->head);
+    else if (report->kind == REPORT_BODY)
+        origin_events.body(x, report->bytes);
+    else if (report->kind == REPORT_END)
+        origin_events.end(x, report->trailers);
+    else
+        origin_events.failed(x, report->fault, report->detail);
+    return true;
+}
+
+bool toll_withholds(const struct exchange *x)
+{
+    return x->toll != NULL && !list_is_empty(&x->toll->withheld);
+}
+
+/* The origin is paused, so no more is withheld than it had read. */
+static void hear(struct exchange *x, const struct report *report)
+{
+    if (!toll_withholds(x) && passes(x, report))
+        return;
+    struct report *copy = mem_alloc(sizeof *copy + report->bytes.len);
+    *copy = *report;
+    if (report->bytes.len > 0)
+        copy->bytes.ptr = memcpy(copy + 1, report->bytes.ptr, report->bytes.len);
+    list_append(&toll_of(x)->withheld, &copy->link);
+    channel_pause(x->origin, true);
+}
+
+void toll_pass_withheld(struct exchange *x)
+{
+    list_each (link, &x->toll->withheld) {
+        struct report *report = CONTAINER_OF(link, struct report, link);
+        if (!passes(x, report))
+            return;
+        list_remove(link);
+        free(report);
+    }
+}
+
+static void on_head(void *owner, struct http_head *head)
+{
+    hear(owner, &(struct report){.kind = REPORT_HEAD, .head = head});
+}
+
+static void on_body(void *owner, struct span bytes)
+{
+    hear(owner, &(struct report){.kind = REPORT_BODY, .bytes = bytes});
+}
+
+static void on_end(void *owner, struct http_fields trailers)
+{
+    hear(owner, &(struct report){.kind = REPORT_END, .trailers = trailers});
+}
+
+static void on_failed(void *owner, enum fault fault, const char *detail)
+{
+    hear(owner, &(struct report){.kind = REPORT_FAULT, .fault = fault, .detail = detail});
+}
+
+static void on_drained(void *owner)
+{
+    origin_events.drained(owner);
+}
+
+const struct channel_events tolled_origin_events = {
+    .head = on_head,
+    .body = on_body,
+    .end = on_end,
+    .drained = on_drained,
+    .failed = on_failed,
+};
+
+void toll_free(struct exchange *x)
+{
+    struct toll *toll = x->toll;
+    for (enum direction direction = UPLOAD; direction <= DOWNLOAD; direction++) {
+        struct quota quota = quota_of(x, direction);
+        if (toll->credit[direction] > 0)
+            quota_give_back(x->session, &quota, toll->credit[direction]);
+    }
+    list_each (link, &toll->withheld) {
+        struct report *report = CONTAINER_OF(link, struct report, link);
+        http_head_free(report->head);
+        free(report);
+    }
+    timer_stop(&toll->poll);
+    free(toll);
+}

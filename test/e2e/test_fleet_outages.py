@@ -1,0 +1,177 @@
+"""A fleet fails closed: without its store, and with a store that has lost or mangled something."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from kit import OTHER, admin, live
+from kit.fleet import FACTS, is_ready
+from kit.live import Flow
+from kit.waiting import until
+
+SAMPLE = Path(__file__).parents[1] / "fixtures" / "store-v1" / "facts.json"
+
+
+def outcome(node, login=None, **how):
+    return node.client(login=login, **how).get().phrase
+
+
+def subject(node, name):
+    return "id." + node.call("GET", f"/v1/sessions/{name}")["session_id"]
+
+
+def lose_the_store(fleet):
+    fleet.store.kill()
+    for node in fleet.running:
+        until(lambda: not node.call("GET", "/v1/status")["store_available"], "the loss")
+
+
+@pytest.mark.threads
+def test_a_node_that_is_cut_off_stops_and_comes_back_with_what_it_missed(fleet, origin):
+    live.serve(origin)
+    a, b = fleet.start(count=2, stale="2s")
+    doomed, renewed = a.create(name="doomed"), a.create(name="renewed", ttl="2s")
+    flow = Flow(b, login=doomed)
+    fleet.cut_off(b)
+    assert a.call("DELETE", "/v1/sessions/doomed")["fleet"]["nodes_behind"] == 1
+    a.call("PATCH", "/v1/sessions/renewed", {"ttl": "1h"})
+    late = a.create()
+    until(lambda: not flow.passes(), "the cut")
+    assert b.log.one("response", outcome="cut")["reason"] == "store_unavailable"
+    for login in (doomed, late, None):
+        b.refused(b.client(login=login).get(), 503, "store_unavailable")
+    assert not is_ready(b) and is_ready(a) and outcome(a) == "OK"
+    until(lambda: admin.metrics(b)["store_available"] == 0, "the metric")
+    until(lambda: outcome(b, renewed) == "session_expired", "the ttl that it knows of")
+
+    fleet.mend()
+    until(lambda: is_ready(b), "its return")
+    assert [outcome(b, login) for login in (doomed, renewed, late)] == [
+        "session_revoked", "OK", "OK"]
+
+
+def test_without_the_store_only_stopping_works_and_it_spreads_later(fleet):
+    a, b = fleet.start(count=2)
+    login = a.create(name="job")
+    lose_the_store(fleet)
+    assert outcome(a, login) == "OK"
+    for path, body in [("/v1/sessions", {"policy": "main"}), ("/v1/sessions/job/resume", None)]:
+        assert a.call("POST", path, body, status=503)["reason"] == "store_unavailable"
+    said = a.run("session", "suspend", "job", "--state-dir", a.state).stderr
+    assert b"has not reached the fleet's store" in said
+    assert outcome(a, login) == "session_suspended"
+    a.crash()
+    a.serve()
+    assert outcome(a) == "store_unavailable"
+    fleet.store.start()
+    fleet.settle()
+    assert outcome(b, login) == outcome(a, login) == "session_suspended"
+    assert outcome(a) == outcome(b) == "OK"
+
+
+@pytest.mark.parametrize("loss", ["restart", "flush", "snapshot"])
+def test_a_store_that_has_lost_a_revocation_revives_nothing(fleet, loss):
+    a, b, c = fleet.start()
+    doomed, kept = a.create(name="doomed"), a.create(name="kept")
+    grants = "/v1/sessions/kept/grants"
+    a.call("POST", grants, {"allow": OTHER, "ttl": "1h"}, status=201)
+    c.crash()  # its copy has them live
+    if loss == "snapshot":
+        fleet.store.ask("SAVE")
+    for path in ("/v1/sessions/doomed", "/v1/sessions/agent", grants):
+        a.call("DELETE", path)
+    a.stop()
+    b.crash()
+    fleet.store.ask("FLUSHALL") if loss == "flush" else fleet.store.restart()
+    c.serve()
+    assert outcome(c, doomed) == outcome(c) == "store_unavailable"
+    a.serve()
+    fleet.settle()
+    for node in (a, c):
+        assert outcome(node, doomed) == outcome(node) == "session_revoked"
+        assert (outcome(node, kept), outcome(node, kept, host=OTHER)) == ("OK", "host_not_allowed")
+
+
+def test_nodes_refill_a_store_that_is_emptied_under_them(fleet):
+    a, b = fleet.start(count=2)
+    doomed, kept = a.create(name="doomed"), a.create()
+    b.call("DELETE", "/v1/sessions/doomed")
+    fleet.store.ask("FLUSHALL")
+    until(lambda: "fleet/vouched" in fleet.store.facts(), "the refill")
+    c = fleet.nodes[2]
+    c.serve()
+    fleet.settle()
+    assert (outcome(c, doomed), outcome(c, kept)) == ("session_revoked", "OK")
+    assert not a.log.records("store", action="stale")
+
+
+def test_too_few_survivors_suspend_what_they_cannot_vouch_for(fleet):
+    a, b = fleet.start(count=2, stale="1s")
+    doomed = a.create(name="doomed")
+    b.stop()
+    a.call("DELETE", "/v1/sessions/doomed")
+    a.crash()
+    fleet.store.restart()
+    b.serve()
+    until(lambda: outcome(b, doomed) == "session_suspended", "the suspension")
+    assert "every session is suspended" in b.log.one("store", action="unvouched")["detail"]
+    assert not b.log.records("request", decision="allow")
+    a.serve()
+    until(lambda: outcome(b, doomed) == "session_revoked", "the revocation")
+
+
+def test_a_value_that_cannot_be_read_refuses_its_session_alone(fleet):
+    [a] = fleet.start(count=1)
+    envelope = '{"v":%d,"stamp":5,"until":9000000000000000,"value":%s}'
+    flaws = {"torn": ("expires", '{"v":1,"sta', "damaged"),
+             "bent": ("suspended", envelope % (1, '{"is":"no"}'), "damaged"),
+             "newer": ("charter", envelope % (2, "{}"), "newer postern"),
+             "novel": ("curfew", envelope % (1, "{}"), "newer postern")}
+    logins = {name: a.create(name=name) for name in flaws}
+    keys = {name: f"{subject(a, name)}/{flaw[0]}" for name, flaw in flaws.items()}
+    for name, (_, text, _) in flaws.items():
+        fleet.store.ask("HSET", FACTS, keys[name], text)
+    fleet.store.ask("HSET", FACTS, "stray\x1b[2J", "x")
+    fleet.store.drop_followers()
+    for name, (_, text, cause) in flaws.items():
+        assert cause in a.log.one("store", action="damaged", session=name)["detail"]
+        until(lambda: outcome(a, logins[name]) == "store_unavailable", "the refusal")
+    b = fleet.nodes[1]
+    b.serve()
+    fleet.settle()
+    assert {outcome(b, login) for login in logins.values()} <= {"store_unavailable", "no_session"}
+    assert outcome(a) == outcome(b) == "OK" and "\x1b" not in a.stderr
+    assert [fleet.store.facts()[key] for key in keys.values()] == [f[1] for f in flaws.values()]
+
+    fleet.store.ask("HDEL", FACTS, *keys.values())
+    fleet.store.drop_followers()
+    until(lambda: {outcome(node, login) for node in (a, b) for login in logins.values()} == {"OK"},
+          "the repair")
+
+
+def test_a_store_of_the_first_version_is_read(fleet):
+    fleet.store.start()
+    for key, fact in json.loads(SAMPLE.read_text()).items():
+        fleet.store.ask("HSET", FACTS, key, json.dumps(fact, separators=(",", ":")))
+    [a] = fleet.start(count=1)
+    login = "sample:pst_sample"
+    assert (outcome(a, login), outcome(a, login, host=OTHER)) == ("OK", "OK")
+    assert outcome(a) == "session_revoked"
+    assert a.call("GET", "/v1/sessions/sample")["usage"]["upload"] > 5000
+    assert [item["session"] for item in a.call("GET", "/v1/approvals")["approvals"]] == ["sample"]
+    assert not a.log.records("store", action="damaged")
+    until(lambda: not any(key.startswith("id.dead") or key.endswith("/taken.0000000000000003")
+                          for key in fleet.store.facts()), "old facts to be forgotten")
+
+
+def test_two_nodes_from_one_copied_state_directory_both_refuse(fleet):
+    [a] = fleet.start(count=1)
+    a.stop()
+    b = fleet.nodes[1]
+    shutil.copytree(a.state, b.state)
+    a.serve()
+    b.serve()
+    until(lambda: outcome(a) == outcome(b) == "store_unavailable", "the refusals")
+    assert "a state directory of its own" in b.stderr
