@@ -48,7 +48,7 @@ static struct phase {
 static void note_delay(usec since)
 {
     usec delay = clock_now() - since;
-    if (since >= phase.measured_from && (phase.deadline == 0 || since <= phase.deadline))
+    if (since >= phase.measured_from)
         buf_append(&phase.delays, (struct span){(const char *)&delay, sizeof delay});
 }
 
