@@ -180,7 +180,7 @@ struct courier *courier_new(struct loop *loop, const struct egress_setup *setup,
     timer_init(&courier->deadline, loop, on_deadline);
     directory_init(&courier->nobody);
     courier->session = own_session(courier, error);
-    courier->setup.most_idle = 1;
+    courier->setup.assured_idle = 1;
     courier->setup.census =
         census_new((struct census_limits){.sockets = SOCKETS_MAX}, &courier->nobody);
     courier->egress = egress_new(loop, &courier->setup, error);

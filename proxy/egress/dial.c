@@ -272,6 +272,7 @@ void dial_start(struct egress *egress, struct call *call)
 {
     const struct config *config = egress->setup->config;
     struct census *census = egress->setup->census;
+    egress_make_room(egress);
     if (!census_take_socket(census, call->session)) {
         finish(call, REASON_TOO_MANY_CONNECTIONS, "postern is short of descriptors");
         return;

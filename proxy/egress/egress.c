@@ -51,6 +51,11 @@ bool egress_may_go_on(struct egress *egress, struct call *call, const struct rul
     return egress_rule_may_use(egress, rule, &call->guarded);
 }
 
+void egress_make_room(struct egress *egress)
+{
+    pool_shed(egress->pool, 1);
+}
+
 void egress_review(struct egress *egress)
 {
     pool_review(egress->pool);

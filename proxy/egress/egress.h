@@ -15,7 +15,7 @@ struct egress_setup {
     struct endpoints listeners; /* as bound */
     struct tls *tls;
     struct census *census;
-    size_t most_idle; /* connections in each worker's pool */
+    size_t assured_idle; /* connections that each worker's pool keeps even when sockets are short */
 };
 
 struct egress;
@@ -66,6 +66,8 @@ struct call {
 void egress_call(struct egress *egress, struct call *call);
 /* After a change of rules: makes `rule` the call's, if it may reach the address in use. */
 MUST_USE bool egress_may_go_on(struct egress *egress, struct call *call, const struct rule *rule);
+/* Closes an idle connection in return for a new socket, if sockets are getting short. */
+void egress_make_room(struct egress *egress);
 /* Resets the connections of sessions that are stopped, each as soon as it is idle. */
 void egress_review(struct egress *egress);
 /* Does nothing to a call that is done or was never made. */

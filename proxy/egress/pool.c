@@ -5,6 +5,9 @@
 #include "proxy/egress/egress_impl.h"
 
 #define MOST_SPARE_FOR_A_ROUTE 256
+#define MOST_IDLE 16384
+/* How often a pool that holds more than is assured looks whether other workers need the sockets. */
+#define SURPLUS_SWEEP (100 * MILLISECOND)
 /* What an origin that may speak HTTP/2 is taken to allow, until one connection has shown it. */
 #define USUAL_CAPACITY 100
 
@@ -96,6 +99,11 @@ static bool set_membership(struct list *list, size_t *count, struct list *link, 
     return belongs;
 }
 
+static int64_t surplus(const struct pool *pool)
+{
+    return (int64_t)pool->idle_count - (int64_t)pool->egress->setup->assured_idle;
+}
+
 static void file_under(struct pooled *pooled, bool is_spare, bool is_idle)
 {
     struct route *route = pooled->route;
@@ -104,8 +112,10 @@ static void file_under(struct pooled *pooled, bool is_spare, bool is_idle)
     if (!set_membership(&pool->idle, &pool->idle_count, &pooled->idle, is_idle))
         return;
     pooled->idle_since = clock_now();
-    if (!timer_is_running(&pool->sweep))
-        timer_start(&pool->sweep, pool->egress->setup->config->timeouts.pool);
+    usec patience = pool->egress->setup->config->timeouts.pool;
+    if (!timer_is_running(&pool->sweep) ||
+        (surplus(pool) > 0 && pool->sweep.deadline > pooled->idle_since + SURPLUS_SWEEP))
+        timer_start(&pool->sweep, MIN(patience, SURPLUS_SWEEP));
 }
 
 static void keep_promise(struct pooled *pooled, size_t capacity)
@@ -135,6 +145,20 @@ static void close_if_idle(struct pooled *pooled)
                               pooled->is_doomed ? STREAM_CLOSE_RESET : STREAM_CLOSE_FLUSH);
 }
 
+static void close_oldest(struct pool *pool)
+{
+    close_if_idle(CONTAINER_OF(pool->idle.next, struct pooled, idle));
+}
+
+void pool_shed(struct pool *pool, int64_t most)
+{
+    int64_t count = MIN(most, surplus(pool));
+    if (count > 0)
+        count = MIN(count, census_socket_excess(pool->egress->setup->census));
+    while (count-- > 0)
+        close_oldest(pool);
+}
+
 static void on_changed(void *owner)
 {
     struct pooled *pooled = owner;
@@ -149,18 +173,20 @@ static void on_changed(void *owner)
         close_if_idle(pooled);
     else if (route->spare_count > MOST_SPARE_FOR_A_ROUTE)
         close_if_idle(CONTAINER_OF(route->spare.next, struct pooled, spare));
-    if (pool->idle_count > pool->egress->setup->most_idle)
-        close_if_idle(CONTAINER_OF(pool->idle.next, struct pooled, idle));
+    if (pool->idle_count > MOST_IDLE)
+        close_oldest(pool);
 }
 
 static void on_sweep(struct timer *timer)
 {
     struct pool *pool = CONTAINER_OF(timer, struct pool, sweep);
     usec long_ago = clock_now() - pool->egress->setup->config->timeouts.pool;
+    pool_shed(pool, MOST_IDLE);
     list_each (link, &pool->idle) {
         struct pooled *pooled = CONTAINER_OF(link, struct pooled, idle);
         if (pooled->idle_since > long_ago) {
-            timer_start(timer, pooled->idle_since - long_ago);
+            usec left = pooled->idle_since - long_ago;
+            timer_start(timer, surplus(pool) > 0 ? MIN(left, SURPLUS_SWEEP) : left);
             return;
         }
         close_if_idle(pooled);

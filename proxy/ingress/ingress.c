@@ -63,6 +63,7 @@ void client_serve(struct client *client, enum door door)
 
 void ingress_accept(struct ingress *ingress, enum door door, int fd, struct endpoint peer)
 {
+    egress_make_room(ingress->gate->egress);
     struct client *client = mem_zalloc(1, sizeof *client);
     client->caller.gate = ingress->gate;
     client->caller.address = peer;

@@ -24,7 +24,6 @@
 #define RESERVED_DESCRIPTORS (AUDIT_DESCRIPTORS_MAX + 32)
 #define RESERVED_FOR_EACH_WORKER 8
 #define FEWEST_SOCKETS 16
-#define MOST_IDLE_FOR_A_WORKER 4096
 
 struct server {
     struct tally tallies[WORKERS_MAX];
@@ -145,7 +144,7 @@ static bool count_descriptors(struct server *s, struct error *error)
     s->connection_limit = MIN(config->limits.connections, sockets - sockets / 5);
     struct census_limits limits = {s->connection_limit, sockets, config->limits.connections};
     s->setup.egress.census = census_new(limits, &s->registry.directory);
-    s->setup.egress.most_idle = MIN((size_t)sockets / 8 / s->worker_count, MOST_IDLE_FOR_A_WORKER);
+    s->setup.egress.assured_idle = (size_t)sockets / 8 / s->worker_count;
     return true;
 }
 

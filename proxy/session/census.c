@@ -235,6 +235,12 @@ void census_end_exchange(struct census *census, struct seat *seat)
     census->streams.taken--;
 }
 
+int64_t census_socket_excess(const struct census *census)
+{
+    int64_t excess = census->sockets.taken - census->sockets.limit / 3 * 2;
+    return MAX(excess, 0);
+}
+
 bool census_take_socket(struct census *census, struct session *session)
 {
     int64_t held = ++session_hold(session)->sockets;

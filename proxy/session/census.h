@@ -64,6 +64,8 @@ struct source *census_find_source(struct census *census, struct ip ip);
 void census_hold_source(struct census *census, struct source *source);
 void census_release_source(struct census *census, struct source *source);
 
+/* How many sockets are open beyond the two thirds of the limit that idle ones may fill. */
+int64_t census_socket_excess(const struct census *census);
 /* Counts a connection to an origin. */
 MUST_USE bool census_take_socket(struct census *census, struct session *session);
 void census_return_socket(struct census *census, struct session *session);

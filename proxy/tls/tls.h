@@ -9,7 +9,7 @@
 #include "proxy/tls/ca.h"
 
 /* How many hosts' leaves are kept. */
-#define TLS_LEAVES_MAX 4096
+#define TLS_LEAVES_MAX 16384
 
 struct tls;
 

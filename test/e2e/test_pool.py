@@ -131,3 +131,22 @@ def test_idle_connection_is_closed_after_the_pool_timeout(proxy, origin):
     until(lambda: origin.connections[0].ended, "the pool to let go", patience=15)
     assert client.get("/later").body == b"ok"
     assert proxy.log.outcome("/later") == "complete"
+
+
+def test_idle_connections_borrow_descriptors_and_give_them_back(proxy, origin):
+    def fetch_from_each():
+        for number in range(250):
+            client.authority = f"host-{number}.example.test"
+            assert client.get().body == b"ok"
+
+    proxy.configure({"allow": ["*.example.test"]}, timeouts={"pool": "5m", "head": "5m"})
+    proxy.serve(under=["prlimit", "--nofile=600:600"])
+    client = proxy.client()
+    fetch_from_each()
+    fetch_from_each()
+    assert len(origin.connections) == 250
+
+    before = proxy.descriptors()
+    crowd = [proxy.client() for _ in range(250)]
+    assert crowd[-1].get().body == b"ok"
+    until(lambda: proxy.descriptors() < before + 100, "idle connections to make way")

@@ -96,7 +96,8 @@ class Wire:
             with self._tls_lock, suppress(ssl.SSLError):
                 self.tls.unwrap()
             self._send_raw(self._outgoing.read())
-        self.sock.shutdown(socket.SHUT_WR)
+        with suppress(OSError):  # the peer may have closed in answer to the close_notify
+            self.sock.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
         with suppress(OSError):
