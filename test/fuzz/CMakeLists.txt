@@ -2,7 +2,7 @@
 # and the program is a test.
 
 add_library(fuzz_rig STATIC rig.c wire.c talk.c relay.c)
-target_link_libraries(fuzz_rig PUBLIC postern_policy)
+target_link_libraries(fuzz_rig PUBLIC postern_payload)
 add_library(fuzz_replay STATIC replay.c)
 target_link_libraries(fuzz_replay PUBLIC fuzz_rig)
 

@@ -1,5 +1,6 @@
-/* Verifying and recovering a log. An input that starts with `{` is a log's file as it stands. Any
- * other is written as a true log, a record for each line, and is then torn and tampered with. */
+/* Verifying, recovering and showing a log. An input that starts with `{` is a log's file as it
+ * stands. Any other is written as a true log, a record for each line, and is then torn and tampered
+ * with. */
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
@@ -11,6 +12,8 @@
 #include "proxy/audit/parsed.h"
 #include "proxy/audit/recovery.h"
 #include "proxy/audit/verify.h"
+#include "proxy/forensics/views.h"
+#include "proxy/forensics/walk.h"
 #include "test/fuzz/rig.h"
 
 #define RECORDS_MAX 16
@@ -70,6 +73,13 @@ static bool verifies(bool as_closed)
     return report.problem_count == 0 && (report.is_closed || !as_closed);
 }
 
+static void require_json(struct span text)
+{
+    json_error_t error;
+    if (rig_json(text, 0, &error) == NULL && !rig_json_is_beyond_jansson(&error))
+        fatal("%s in %.*s", error.text, SPAN_ARG(text));
+}
+
 /* Whatever the log was, its whole lines stay, and what is added to them is JSON. */
 static void recover(struct span before)
 {
@@ -85,11 +95,42 @@ static void recover(struct span before)
     while (recovery != NULL && before.len > 0 && before.ptr[before.len - 1] != '\n')
         before.len--;
     require(span_starts(after, before));
-    for (struct span added = span_skip(after, before.len); added.len > 0;) {
-        json_error_t error;
-        require(rig_json(span_cut(&added, '\n'), 0, &error) != NULL ||
-                rig_json_is_beyond_jansson(&error));
+    for (struct span added = span_skip(after, before.len); added.len > 0;)
+        require_json(span_cut(&added, '\n'));
+}
+
+static void check_item(const struct item *item)
+{
+    static void (*const views[])(struct buf *, const struct item *) = {listing_json, detail_json,
+                                                                       ocsf_event};
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        struct buf *json = rig_buf();
+        views[i](json, item);
+        require_json(buf_peek(json));
     }
+    if (har_can_hold(item)) {
+        struct buf *json = rig_buf();
+        har_entry(json, item, KIB);
+        require_json(buf_peek(json));
+    }
+    struct text text = {.out = rig_buf()};
+    listing_text(&text, item);
+    require(!span_has(buf_peek(text.out), '\n'));
+    detail_text(&text, item, KIB);
+    require(!span_has(buf_peek(text.out), '\x1b') && !span_has(buf_peek(text.out), '\r'));
+}
+
+/* Each view is JSON, or else text that a terminal does not obey. */
+static void check_views(void)
+{
+    static const char *const all[] = {EVENT_ALL};
+    const char *log_dir = disk.directory;
+    const struct query query = {
+        .logs = {&log_dir, 1}, .filter.events = {all, 1}, .wants_notes = true, .is_quiet = true};
+    struct walk *walk = walk_new(&query);
+    for (const struct item *item; (item = walk_next(walk)) != NULL;)
+        check_item(item);
+    require(walk_free(walk));
 }
 
 /* A line is `>` for a request or else a response, a byte for its id, and its URL. */
@@ -135,6 +176,7 @@ void fuzz(struct span input)
     }
     put_log(input);
     require(!verifies(false)); /* nobody else has the key */
+    check_views();
     recover(input);
     for (struct span rest = input; rest.len > 0;) {
         usec time = line_time(span_cut(&rest, '\n')), again = 0;

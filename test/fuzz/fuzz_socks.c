@@ -81,7 +81,7 @@ static struct span transcript_of(struct span input, bool is_split)
     struct feed *feed = feed_new(input, is_split);
     for (struct span piece; feed_next(feed, &piece);)
         wire_deliver(wire, piece);
-    wire_hang_up(wire);
+    wire_hang_up(wire, STREAM_FINISHED);
     if (visit.request != NULL) {
         answer(input);
         jw_bytes(wire->sent, "target", visit.request->target);

@@ -5,6 +5,7 @@
 #include "proxy/policy/headers.h"
 
 #define AUTHORITY SPAN("origin.example")
+#define SECRET SPAN("secret-value")
 #define FORWARDED_MAX 2 /* of one input's messages, for speed */
 
 static const enum http_version versions[] = {HTTP_1_1, HTTP_2};
@@ -168,6 +169,32 @@ static void check_record(const struct http_head *head)
     require(!span_has(buf_peek(line), '\n'));
 }
 
+static void require_no_secret(const struct http_fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++)
+        require(!span_contains(fields->items[i].name, SECRET) &&
+                !span_contains(fields->items[i].value, SECRET));
+}
+
+static void check_masked(struct script client, struct span input)
+{
+    static struct mask mask;
+    if (mask.count == 0)
+        mask_add(&mask, secret_value_new(SECRET, &(struct error){0}));
+    client.mask = &mask;
+    client.manner = rig_random_below(2) == 0 ? IN_PIECES : UNRULY;
+    struct talk masked = talk(client, input);
+    for (size_t i = 0; i < masked.count; i++) {
+        const struct message *m = masked.heard[i];
+        if (m->head == NULL)
+            continue;
+        require(!span_contains(m->head->phrase, SECRET) &&
+                !span_contains(buf_peek(m->body), SECRET));
+        require_no_secret(&m->head->fields);
+        require_no_secret(&m->trailers);
+    }
+}
+
 void check_requests(enum http_version version, struct span input)
 {
     struct talk whole = talk_in_every_manner(serving(version), input);
@@ -187,4 +214,5 @@ void check_responses(enum http_version version, struct span input)
     for (size_t i = 0; i < whole.count; i++)
         if (whole.heard[i]->has_ended)
             forward_response(whole.heard[i], method);
+    check_masked(client, input);
 }

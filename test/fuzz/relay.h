@@ -5,7 +5,8 @@
 #include "test/fuzz/talk.h"
 
 /* What is heard does not depend on how `input` is split. Each whole message, forwarded in either
- * version, reads back as that one message and no other. Each request's record is JSON. */
+ * version, reads back as that one message and no other. Each request's record is JSON,
+ * and a masked response holds no secret. */
 void check_requests(enum http_version version, struct span input);
 void check_responses(enum http_version version, struct span input);
 

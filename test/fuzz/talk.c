@@ -163,8 +163,13 @@ static void begin_client(struct gate_stand_in *g, struct wire *wire)
     g->connection->owner = g;
     if (is_h2)
         wire_deliver(wire, EMPTY_SETTINGS);
-    while (g->talk.count < g->script.request_count && http_connection_has_room(g->connection))
-        speak(add_side(g, http_connection_open(g->connection)), g->script.says);
+    while (g->talk.count < g->script.request_count && http_connection_has_room(g->connection)) {
+        struct channel *channel = http_connection_open(g->connection);
+        if (g->script.mask != NULL)
+            channel = filter_channel_new(stream_loop(wire->stream), channel,
+                                         mask_filter_new(g->script.mask));
+        speak(add_side(g, channel), g->script.says);
+    }
 }
 
 static void converse(struct gate_stand_in *g, struct wire *wire, struct span input)
@@ -173,6 +178,7 @@ static void converse(struct gate_stand_in *g, struct wire *wire, struct span inp
     bool answers_early = g->script.version != HTTP_2 || g->script.manner == UNRULY;
     struct feed *feed = feed_new(input, g->script.manner != AT_ONCE);
     for (struct span piece; wire->stream != NULL && feed_next(feed, &piece);) {
+        wire_stall(wire, on_a_whim(g) || (wire->is_stalled && !on_a_whim(g)));
         wire_deliver(wire, piece);
         if (answers_early)
             attend_to_all(g, false);
@@ -202,7 +208,7 @@ struct talk talk(struct script script, struct span input)
     wire_settle();
     converse(&g, wire, input);
     g.talk.sent = arena_copy(rig_arena(), buf_peek(wire->sent));
-    wire_hang_up(wire);
+    wire_hang_up(wire, on_a_whim(&g) ? STREAM_BROKEN : STREAM_FINISHED);
     attend_to_all(&g, true);
     require(wire->stream == NULL && g.connection == NULL && list_is_empty(&g.service.served));
     return g.talk;

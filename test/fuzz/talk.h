@@ -2,7 +2,7 @@
 #ifndef POSTERN_TEST_FUZZ_TALK_H
 #define POSTERN_TEST_FUZZ_TALK_H
 
-#include "proxy/http/message.h"
+#include "proxy/payload/mask.h"
 #include "test/fuzz/rig.h"
 
 struct message {
@@ -17,7 +17,7 @@ struct message {
 enum manner {
     AT_ONCE,
     IN_PIECES,
-    UNRULY, /* in pieces, with pauses, early answers and releases at random */
+    UNRULY, /* in pieces, with pauses, stalls, early answers, releases and resets at random */
 };
 
 struct script {
@@ -27,6 +27,7 @@ struct script {
     bool has_wide_limits;
     const struct message *says; /* a client's request, or a server's answer to each */
     size_t request_count;       /* how often a client says it */
+    const struct mask *mask;    /* for the responses that a client hears; may be NULL */
 };
 
 struct talk {

@@ -10,20 +10,21 @@ struct memory_stream {
 static struct loop *loop;
 static struct timer nudge; /* keeps a turn from waiting */
 
-static struct wire *wire_of(struct stream *stream)
+static struct wire *wire_of(const struct stream *stream)
 {
     return CONTAINER_OF(stream, struct memory_stream, stream)->wire;
 }
 
 static void on_write(struct stream *stream, struct span bytes)
 {
-    buf_append(wire_of(stream)->sent, bytes);
+    struct wire *wire = wire_of(stream);
+    buf_append(wire->sent, bytes);
+    wire->backlog += wire->is_stalled ? bytes.len : 0;
 }
 
-static size_t no_backlog(const struct stream *stream)
+static size_t backlog_of(const struct stream *stream)
 {
-    (void)stream;
-    return 0;
+    return wire_of(stream)->backlog;
 }
 
 static void do_nothing(struct stream *stream)
@@ -46,7 +47,7 @@ struct wire *wire_new(void)
 {
     static const struct stream_ops ops = {
         .write = on_write,
-        .backlog = no_backlog,
+        .backlog = backlog_of,
         .shutdown = do_nothing,
         .settle = do_nothing,
         .close = on_close,
@@ -59,7 +60,7 @@ struct wire *wire_new(void)
     struct memory_stream *memory = mem_alloc(sizeof *memory);
     stream_init(&memory->stream, &ops, loop);
     memory->wire = arena_alloc(rig_arena(), 1, sizeof *memory->wire);
-    *memory->wire = (struct wire){&memory->stream, rig_buf()};
+    *memory->wire = (struct wire){.stream = &memory->stream, .sent = rig_buf()};
     return memory->wire;
 }
 
@@ -76,9 +77,19 @@ void wire_deliver(struct wire *wire, struct span bytes)
     wire_settle();
 }
 
-void wire_hang_up(struct wire *wire)
+void wire_stall(struct wire *wire, bool is_stalled)
+{
+    wire->is_stalled = is_stalled;
+    if (is_stalled || wire->backlog == 0 || wire->stream == NULL)
+        return;
+    wire->backlog = 0;
+    stream_report_drained(wire->stream);
+    wire_settle();
+}
+
+void wire_hang_up(struct wire *wire, enum stream_end how)
 {
     if (wire->stream != NULL)
-        stream_report_end(wire->stream, STREAM_FINISHED, NULL);
+        stream_report_end(wire->stream, how, NULL);
     wire_settle();
 }
