@@ -280,16 +280,17 @@ void dial_start(struct egress *egress, struct call *call)
     struct dial *dial = call->dial = mem_zalloc(1, sizeof *dial);
     dial->egress = egress;
     dial->call = call;
-    dial->parent = parent_carries(config, call->url) ? &config->upstream.parent : NULL;
+    bool is_carried = parent_carries(config, call->url);
+    dial->parent = is_carried ? &config->upstream.parent : NULL;
     dial->claim = mem_alloc(sizeof *dial->claim);
     *dial->claim = (struct claim){{.run = give_back}, census, call->session};
-    dial->lookup.done = dial->parent != NULL ? on_resolved_for_guard : on_origin_resolved;
+    dial->lookup.done = is_carried ? on_resolved_for_guard : on_origin_resolved;
     dial->race.done = on_connected;
     timer_init(&dial->deadline, egress->loop, on_deadline);
     timer_init(&dial->guard_patience, egress->loop, look_up_parent);
     usec time_left = config->timeouts.connect - (clock_now() - call->began);
     timer_start(&dial->deadline, time_left);
-    if (dial->parent != NULL)
+    if (is_carried)
         timer_start(&dial->guard_patience, MIN(time_left / 2, PATIENCE_WITH_GUARD_LOOKUP));
     resolver_look_up(egress->resolver, &call->url->host, &dial->lookup);
 }
