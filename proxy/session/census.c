@@ -243,7 +243,8 @@ int64_t census_socket_excess(const struct census *census)
 
 bool census_take_socket(struct census *census, struct session *session)
 {
-    int64_t held = ++session_hold(session)->sockets;
+    int64_t held = ++session->sockets;
+    session_hold(session);
     if (++census->sockets.taken <= census->sockets.limit && is_fair(census, &census->sockets, held))
         return true;
     census_return_socket(census, session);
