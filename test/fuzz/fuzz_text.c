@@ -1,7 +1,9 @@
-/* The JSON writer, the reader of logs' JSON, and the encodings, with jansson as the judge. */
+/* The JSON writer, the reader of logs' JSON, and the encodings, with jansson as the judge.
+ * After an `@` come the fleet's stored values instead: a line for a key, then one for its value. */
 #include "lib/encoding.h"
 #include "lib/jr.h"
 #include "lib/jw.h"
+#include "proxy/fleet/facts.h"
 #include "test/fuzz/rig.h"
 
 static struct span text_of(const json_t *string)
@@ -100,8 +102,48 @@ static void check_reader(struct span input)
     }
 }
 
+static void ignore_fact(struct facts *facts, const struct fact *fact)
+{
+    (void)facts, (void)fact;
+}
+
+static struct span stored_form(const struct fact *fact)
+{
+    struct buf *out = rig_buf();
+    fact_write(fact, out);
+    return buf_peek(out);
+}
+
+/* Nothing is news twice, and a node that hears only what another has kept agrees with it. */
+static void check_facts(struct span lines)
+{
+    struct facts first = {.keep = ignore_fact}, second = {.keep = ignore_fact};
+    facts_init(&first);
+    facts_init(&second);
+    while (lines.len > 0) {
+        struct span key = span_cut(&lines, '\n');
+        struct span value = span_cut(&lines, '\n');
+        struct hearing hearing = facts_hear(&first, key, value);
+        if (hearing.result == HEARD_FLAW)
+            continue;
+        require(facts_hear(&first, key, value).result == HEARD_OLD);
+        require(fact_number(hearing.fact, "at", 0) >= 0 &&
+                span_ends(key, span_of(hearing.fact->id)));
+        struct hearing relayed =
+            facts_hear(&second, span_of(hearing.fact->key), stored_form(hearing.fact));
+        require(relayed.result == hearing.result);
+        require_same(stored_form(hearing.fact), stored_form(relayed.fact));
+    }
+    facts_free(&first);
+    facts_free(&second);
+}
+
 void fuzz(struct span input)
 {
+    if (span_starts(input, SPAN("@"))) {
+        check_facts(span_skip(input, 1));
+        return;
+    }
     check_encodings(input);
     check_writer(input);
     check_reader(input);
