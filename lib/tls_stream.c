@@ -18,7 +18,7 @@ struct tls_stream {
     struct stream *lower;
     SSL *ssl;
     struct span input; /* ciphertext, while `lower` is offering it */
-    struct buf staged; /* plaintext, less than a record, that waits for the end of the turn */
+    struct buf staged; /* plaintext that waits to fill a record, or for is_in_mid_message() */
     bool is_established;
     bool has_failed; /* after a fatal error, OpenSSL must not be called again */
 };
@@ -130,6 +130,11 @@ static void decrypt(struct tls_stream *t)
         stream_report_data(&t->stream, (struct span){plain, size});
 }
 
+static void pass_on_pause(struct tls_stream *t)
+{
+    stream_pause(t->lower, t->stream.paused && stream_has_unread(&t->stream));
+}
+
 static size_t on_lower_data(void *owner, struct span bytes)
 {
     struct tls_stream *t = owner;
@@ -139,12 +144,22 @@ static size_t on_lower_data(void *owner, struct span bytes)
     while (can_decrypt(t))
         decrypt(t);
     t->input = (struct span){0};
+    if (!t->stream.closed)
+        pass_on_pause(t);
+    if (buf_len(&t->staged) > 0)
+        stream_wake(&t->stream);
     return bytes.len;
 }
 
 static bool can_encrypt(const struct tls_stream *t)
 {
     return t->is_established && !t->has_failed && !(SSL_get_shutdown(t->ssl) & SSL_SENT_SHUTDOWN);
+}
+
+/* A ticket or a key update can span records, and OpenSSL writes nothing until it has all of it. */
+static bool is_in_mid_message(const struct tls_stream *t)
+{
+    return can_encrypt(t) && SSL_in_init(t->ssl);
 }
 
 /* A peer that is gone answers a key update with a reset; one that only half-closed takes it. */
@@ -185,6 +200,8 @@ static void encrypt(struct tls_stream *t, struct span plain)
 
 static void encrypt_staged(struct tls_stream *t)
 {
+    if (is_in_mid_message(t))
+        return;
     encrypt(t, buf_peek(&t->staged));
     buf_free(&t->staged);
 }
@@ -192,6 +209,10 @@ static void encrypt_staged(struct tls_stream *t)
 static void tls_write(struct stream *stream, struct span bytes)
 {
     struct tls_stream *t = tls_of(stream);
+    if (is_in_mid_message(t) || buf_len(&t->staged) >= RECORD_SIZE) {
+        buf_append(&t->staged, bytes);
+        return;
+    }
     if (buf_len(&t->staged) > 0 || bytes.len < RECORD_SIZE) {
         struct span filling = span_take(bytes, RECORD_SIZE - buf_len(&t->staged));
         buf_append(&t->staged, filling);
@@ -228,7 +249,7 @@ static void tls_settle(struct stream *stream)
     if (!SSL_is_server(t->ssl) && SSL_in_before(t->ssl) && !t->has_failed)
         shake_hands(t);
     encrypt_staged(t);
-    stream_pause(t->lower, stream->paused && stream_has_unread(stream));
+    pass_on_pause(t);
 }
 
 static void tls_close(struct stream *stream, enum stream_closing how)
