@@ -1,6 +1,11 @@
-/* The one place where a request is judged. Each check either passes or refuses the exchange. */
-#include "proxy/gate/exchange.h"
+/* Each check either passes or refuses the exchange; passes_checks() has them in order. */
+#include "proxy/gate/admission.h"
+
+#include "proxy/gate/budget.h"
+#include "proxy/gate/credential.h"
+#include "proxy/gate/desk.h"
 #include "proxy/gate/inspection.h"
+#include "proxy/gate/records.h"
 #include "proxy/gate/suppression.h"
 #include "proxy/gate/toll.h"
 
@@ -33,7 +38,7 @@ static bool has_seat(struct exchange *x)
 
 /* An inspected CONNECT counts against the rate only when it closes empty, too late to refuse it.
  * A flood of those that found no rate left holds back the next. */
-static bool pays_for_connects(struct exchange *x)
+static bool is_no_flood_of_connects(struct exchange *x)
 {
     return !x->is_connect ||
            meter_count(&x->session->unpaid_connects, x->began) <= REFUSALS_PER_SECOND ||
@@ -103,10 +108,10 @@ static bool gate_is_open(struct exchange *x)
 {
     if (x->gate->is_draining)
         return exchange_refuse(x, REASON_PROXY_SUSPENDED, "postern is shutting down");
-    return audit_is_available(x->gate->audit) || exchange_refuse(x, REASON_AUDIT_UNAVAILABLE, NULL);
+    return log_is_available(x);
 }
 
-static bool may_be_recorded(struct exchange *x)
+static bool has_audit_budget(struct exchange *x)
 {
     return !audit_account_is_exhausted(x->session->account) ||
            exchange_refuse(x, REASON_BUDGET_SPENT, "limits.audit");
@@ -139,15 +144,16 @@ static struct bucket *bucket_of_rule(const struct exchange *x)
 static bool gets_turn(struct exchange *x)
 {
     struct bucket *bucket = bucket_of_rule(x);
-    if (session_take_turn(x->session, x->terms->policy, bucket,
-                          bucket != NULL ? &x->verdict.rule->rate : NULL, &x->delay))
+    x->has_had_turn = session_take_turn(x->session, x->terms->policy, bucket,
+                                        bucket != NULL ? &x->verdict.rule->rate : NULL, &x->delay);
+    if (x->has_had_turn)
         return true;
     exchange_refuse(x, REASON_RATE_LIMITED, NULL);
     x->ending.retry_after = x->delay;
     return false;
 }
 
-static bool finds_use(struct exchange *x, struct grant *grant)
+static bool try_to_use_grant(struct exchange *x, struct grant *grant)
 {
     if (!(session_is_shared(x->session) ? toll_take_use(x, grant) : grant_take_use(grant)))
         return false;
@@ -158,69 +164,39 @@ static bool finds_use(struct exchange *x, struct grant *grant)
     return true;
 }
 
-static bool take_use(struct exchange *x, struct grant *grant)
+static bool uses_grant(struct exchange *x, struct grant *grant)
 {
-    return finds_use(x, grant) ||
+    return try_to_use_grant(x, grant) ||
            exchange_refuse(x, REASON_HOST_NOT_ALLOWED, "its grant has just been used up");
 }
 
-/* The method, and what else an origin could take the request for: a yes to GET is none to those. */
-static struct span method_in_question(const struct exchange *x)
+/* Even a request that is refused for something else trips the wire on its host. Inside a tunnel the
+ * CONNECT has raised the alerts already, but a stop must happen again if the session was resumed.
+ */
+static void trip_wires(struct exchange *x)
 {
-    struct span own = x->request->method;
-    method_set others =
-        methods_of_request(own, &x->request->fields) & ~methods_of_request(own, NULL);
-    const char *other = "*";
-    for (size_t i = 0; method_names[i] != NULL; i++)
-        if (others == UINT64_C(1) << i)
-            other = method_names[i];
-    return span_of(arena_printf(x->request->arena, "%.*s%s%s%s", SPAN_ARG(own),
-                                others != 0 ? "+" : "", others != 0 ? other : "",
-                                x->is_websocket ? "+websocket" : ""));
-}
-
-static bool puts_question(struct exchange *x)
-{
-    struct url url = mask_url(x, x->url);
-    struct asking asking = {method_in_question(x), &url, .request_id = trail_id(x->trail)};
-    x->question = questions_ask(&x->session->questions, &asking);
-    if (x->question == NULL)
-        return exchange_refuse(x, REASON_APPROVAL_PENDING, "too many others await an answer");
-    session_tell(x->session, NEWS_QUESTION);
-    memcpy(x->approval, x->question->id, sizeof x->approval);
-    return questions_peek(&x->session->questions, x->question) == ANSWER_NONE_YET || hear_answer(x);
-}
-
-bool hear_answer(struct exchange *x)
-{
-    enum answer answer = questions_let_go(&x->session->questions, x->question);
-    x->question = NULL;
-    return answer == ANSWER_ALLOW ||
-           exchange_refuse(x,
-                           answer == ANSWER_DENY ? REASON_APPROVAL_DENIED : REASON_APPROVAL_PENDING,
-                           arena_printf(x->request->arena, "approval %s", x->approval));
+    if (x->has_url && x->session != NULL)
+        tripwires_see_host(&EXCHANGE_SUSPECT(x), &x->url.host,
+                           x->caller->tunnel.session != NULL ? ALARM_SUSPEND : ALARM_ALERT);
 }
 
 static bool passes_checks(struct exchange *x)
 {
     bool is_good = is_readable(x);
-    /* A tunnel's CONNECT has raised the alerts, but the tunnel may outlast a suspension. */
-    if (x->has_url && x->session != NULL)
-        tripwires_see_host(&EXCHANGE_SUSPECT(x), &x->url.host,
-                           x->caller->tunnel.session != NULL ? ALARM_SUSPEND : ALARM_ALERT);
-    if (!is_good || !has_session(x) || !has_seat(x) || !pays_for_connects(x) ||
-        !session_is_running(x) || !policy_allows(x) || !gate_is_open(x) || !may_be_recorded(x))
+    trip_wires(x);
+    if (!is_good || !has_session(x) || !has_seat(x) || !is_no_flood_of_connects(x) ||
+        !session_is_running(x) || !policy_allows(x) || !gate_is_open(x) || !has_audit_budget(x))
         return false;
-    if (x->is_connect && exchange_mode(x) == MODE_INSPECT)
+    if (exchange_is_inspected_connect(x))
         return true; /* nothing leaves for it, and each request inside comes through here */
     if (!x->is_connect)
         rewrite_request(x);
-    if (!fits_budgets(x) || !credential_may_be_had(x) || !gets_turn(x))
+    if (!fits_budgets(x) || !credential_may_be_had(x) || !gets_turn(x) || !inspection_begin(x))
         return false;
-    x->has_had_turn = true;
-    if (!inspection_begin(x))
-        return false;
-    return x->grant != NULL ? take_use(x, x->grant) : !x->verdict.asks || puts_question(x);
+    /* Last, so that a request that is refused anyway uses up no grant and troubles no operator. */
+    if (x->grant != NULL)
+        return uses_grant(x, x->grant);
+    return !x->verdict.asks || ask_for_approval(x);
 }
 
 bool is_refused_inside(const struct exchange *x)
@@ -237,10 +213,11 @@ bool is_refused_inside(const struct exchange *x)
 
 bool admit(struct exchange *x)
 {
-    /* An abort is set aside, so that it cannot pass for the verdict. */
-    struct ending abort = {0};
+    /* A client may have left already. The first cause of an ending stands, so that one is set aside
+     * while the checks run, or it would hide the reason for a denial. */
+    struct ending early_end = {0};
     if (x->ending.reason == REASON_NONE) {
-        abort = x->ending;
+        early_end = x->ending;
         x->ending = (struct ending){0};
     }
     x->judged_at = x->gate->directory->oversight.generation;
@@ -250,9 +227,10 @@ bool admit(struct exchange *x)
     }
     gather_secrets(x);
     if (passes_checks(x)) {
-        x->ending = abort;
+        x->ending = early_end;
         return true;
     }
+    /* A denial counts against the rate, but once only, and not if a limit was its cause. */
     bool spends_nothing = reason_info(x->ending.reason)->status == 429 || is_refused_inside(x);
     if (x->session != NULL && !spends_nothing && !x->has_had_turn)
         session_count_against_rate(x->session, x->terms->policy);
@@ -261,6 +239,7 @@ bool admit(struct exchange *x)
 
 /* After a change */
 
+/* Whether the policy alone would now refuse it, or ask an operator who was not asked before. */
 static bool needs_grant(const struct exchange *x)
 {
     struct policy_request request = request_of(x);
@@ -278,15 +257,16 @@ static bool leaves_requests_alone(const struct rule *rule)
            headers->strip.count + headers->keep.count + headers->set.count == 0;
 }
 
-/* A held request that `rule` has come to allow goes on, and lasts only as long as that does. It was
- * edited and recorded under its ask rule, so if the two could differ it takes an operator's yes. */
-static void end_hold(struct exchange *x, const struct rule *rule, struct grant *grant)
+/* A request that waits for an operator goes on if `rule` has come to allow it, and from then on
+ * depends on that rule. It was edited and recorded under its ask rule, so if either rule changes or
+ * inspects requests, it goes on only with the operator's yes. */
+static void drop_question(struct exchange *x, const struct rule *rule, struct grant *grant)
 {
     struct questions *questions = &x->session->questions;
     enum answer answer = questions_peek(questions, x->question);
     bool is_alike = leaves_requests_alone(x->verdict.rule) && leaves_requests_alone(rule);
     bool may_go = answer == ANSWER_NONE_YET ? is_alike : answer == ANSWER_ALLOW;
-    if (!may_go || (grant != NULL && grant != x->used_grant && !finds_use(x, grant)))
+    if (!may_go || (grant != NULL && grant != x->used_grant && !try_to_use_grant(x, grant)))
         return;
     questions_withdraw(questions, x->question);
     x->question = NULL;
@@ -310,9 +290,9 @@ static bool verdict_stands(struct exchange *x)
         return exchange_refuse(x, REASON_ADDRESS_NOT_ALLOWED, NULL);
     x->latest_rule = verdict.rule;
     if (x->question != NULL && !verdict.asks)
-        end_hold(x, verdict.rule, grant);
+        drop_question(x, verdict.rule, grant);
     bool has_new_grant = grant != NULL && grant != x->used_grant && needs_grant(x);
-    return !has_new_grant || take_use(x, grant);
+    return !has_new_grant || uses_grant(x, grant);
 }
 
 static bool renew_terms(struct exchange *x)

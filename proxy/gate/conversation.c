@@ -1,9 +1,10 @@
-/* A WebSocket, after its 101. Both directions work alike: what arrives is cut into pieces, each
- * piece is recorded, and its frames are sent once the record is written. */
+#include "proxy/gate/conversation.h"
+
 #include <stdlib.h>
 
-#include "proxy/gate/exchange.h"
+#include "proxy/gate/budget.h"
 #include "proxy/gate/inspection.h"
+#include "proxy/gate/relay.h"
 #include "proxy/gate/toll.h"
 #include "proxy/http/raw.h"
 #include "proxy/http/ws_reframer.h"

@@ -1,8 +1,6 @@
-/* The secrets that an exchange has to do with: the one that it is given, and all that must not show
- * in its response or its records. */
-#include "proxy/payload/credential.h"
+#include "proxy/gate/credential.h"
 
-#include "proxy/gate/exchange.h"
+#include "proxy/payload/credential.h"
 
 static void mask_all(struct mask *mask, struct secrets secrets)
 {

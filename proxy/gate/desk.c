@@ -1,9 +1,8 @@
-/* http://postern.internal/, where a sandbox learns what it may use and why it was refused, and asks
- * for more. It is shown nothing of tripwires, deny rules, addresses or other sessions. */
+#include "proxy/gate/desk.h"
+
 #include <jansson.h>
 
 #include "lib/jw.h"
-#include "proxy/gate/exchange.h"
 #include "proxy/http/local.h"
 
 #define MOST_RULES_SHOWN 1000

@@ -1,9 +1,23 @@
-/* An exchange's stages, in order. */
+/* An exchange's stages, in order. take_step() has the function for each.
+ *
+ *   IDENTIFY > JUDGE > (AWAIT_ANSWER) > AWAIT_RECORD > (HOLD) > AWAIT_SECRET > CALL > RELAY
+ *                |                                                                      |
+ *                +> HEAR_OUT > REFUSE > FLUSH                       FLUSH < (CONVERSE) <+
+ *
+ * Only call_origin() reaches outward, and only await_secret() and retry() call it. Before each step
+ * is_interrupted() judges again if anything has changed, and may go straight to FLUSH. */
 #include "proxy/gate/exchange.h"
 
 #include <stdlib.h>
 
+#include "proxy/gate/admission.h"
+#include "proxy/gate/conversation.h"
+#include "proxy/gate/credential.h"
+#include "proxy/gate/desk.h"
 #include "proxy/gate/inspection.h"
+#include "proxy/gate/records.h"
+#include "proxy/gate/refusal.h"
+#include "proxy/gate/relay.h"
 #include "proxy/gate/suppression.h"
 #include "proxy/gate/toll.h"
 #include "proxy/http/websocket.h"
@@ -62,7 +76,8 @@ static enum step identify(struct exchange *x)
     return go_to(x, STAGE_JUDGE);
 }
 
-static enum step inspect(struct exchange *x)
+/* The CONNECT's exchange ends here. Each request inside the tunnel becomes one of its own. */
+static enum step begin_inspected_tunnel(struct exchange *x)
 {
     struct caller *caller = x->caller;
     caller->tunnel.session = session_hold(x->session);
@@ -84,23 +99,12 @@ static enum step judge(struct exchange *x)
     if (!admit(x))
         return go_to(x, STAGE_HEAR_OUT);
     record_allowed(x);
-    if (x->is_connect && exchange_mode(x) == MODE_INSPECT)
-        return inspect(x);
+    if (exchange_is_inspected_connect(x))
+        return begin_inspected_tunnel(x);
     return go_to(x, x->question != NULL ? STAGE_AWAIT_ANSWER : STAGE_AWAIT_RECORD);
 }
 
-/* A client that has closed has most likely given up, and must not use up an answer. */
-static enum step await_answer(struct exchange *x)
-{
-    if (x->question == NULL)
-        return go_to(x, STAGE_AWAIT_RECORD); /* a rule has come to allow it */
-    if (questions_peek(&x->session->questions, x->question) == ANSWER_NONE_YET &&
-        !x->client_has_hung_up && !x->gate->is_draining &&
-        may_wait(x, x->gate->config->timeouts.approval))
-        return STEP_WAIT;
-    hear_answer(x);
-    return go_to(x, STAGE_AWAIT_RECORD);
-}
+/* A request that is denied */
 
 static bool small_body_is_coming(const struct exchange *x)
 {
@@ -126,10 +130,62 @@ static enum step refuse(struct exchange *x)
     if (may_wait(x, x->delay))
         return STEP_WAIT;
     if (is_refused_inside(x))
-        return inspect(x);
+        return begin_inspected_tunnel(x);
     send_refusal(x);
     return go_to(x, STAGE_FLUSH);
 }
+
+/* A request that is allowed, until it may leave */
+
+/* A client that has closed has most likely given up, and must not use up an answer. */
+static enum step await_answer(struct exchange *x)
+{
+    if (x->question == NULL)
+        return go_to(x, STAGE_AWAIT_RECORD); /* a rule has come to allow it */
+    if (questions_peek(&x->session->questions, x->question) == ANSWER_NONE_YET &&
+        !x->client_has_hung_up && !x->gate->is_draining &&
+        may_wait(x, x->gate->config->timeouts.approval))
+        return STEP_WAIT;
+    hear_answer(x);
+    return go_to(x, STAGE_AWAIT_RECORD);
+}
+
+/* The origin is not called until the body has come, so postern itself must ask for that body. */
+static enum step begin_holding(struct exchange *x)
+{
+    if (!x->upload.has_ended && x->request->version != HTTP_1_0 &&
+        http_fields_list_has(&x->request->fields, SPAN("Expect"), SPAN("100-continue")))
+        channel_send_head(x->client,
+                          &(struct http_head){.status = 100, .phrase = SPAN("Continue")});
+    return go_to(x, STAGE_HOLD);
+}
+
+/* Every way to the origin passes this wait for the request's record to be in the file. */
+static enum step await_record(struct exchange *x)
+{
+    if (x->timings.recorded == 0 && trail_head_may_leave(x->trail))
+        x->timings.recorded = MAX(clock_now() - x->began, 1);
+    if (may_wait(x, x->delay) || !trail_head_may_leave(x->trail))
+        return STEP_WAIT;
+    if (x->owes_use && !toll_settle_use(x))
+        return STEP_WAIT;
+    bool is_held = x->inspection != NULL && inspection_holds_request(x->inspection);
+    return is_held ? begin_holding(x) : go_to(x, STAGE_AWAIT_SECRET);
+}
+
+static enum step hold(struct exchange *x)
+{
+    if (!inspection_holds_request(x->inspection))
+        return go_to(x, STAGE_AWAIT_SECRET);
+    if (inspection_passed(x->inspection) > x->passed_before)
+        go_to(x, STAGE_HOLD); /* more has come, so the timer starts again */
+    x->passed_before = inspection_passed(x->inspection);
+    if (!may_wait(x, x->gate->config->timeouts.idle))
+        exchange_refuse(x, REASON_CLIENT_TIMEOUT, "silent for timeouts.idle");
+    return STEP_WAIT;
+}
+
+/* The origin */
 
 static void take_origin(struct exchange *x, struct channel *origin)
 {
@@ -188,41 +244,8 @@ static enum step call_origin(struct exchange *x)
     return go_to(x, STAGE_CALL);
 }
 
-/* No origin will ask for the body before it has come. */
-static enum step begin_holding(struct exchange *x)
-{
-    if (!x->upload.has_ended && x->request->version != HTTP_1_0 &&
-        http_fields_list_has(&x->request->fields, SPAN("Expect"), SPAN("100-continue")))
-        channel_send_head(x->client,
-                          &(struct http_head){.status = 100, .phrase = SPAN("Continue")});
-    return go_to(x, STAGE_HOLD);
-}
-
-static enum step hold(struct exchange *x)
-{
-    if (!inspection_holds_request(x->inspection))
-        return go_to(x, STAGE_AWAIT_SECRET);
-    if (inspection_passed(x->inspection) > x->held)
-        go_to(x, STAGE_HOLD); /* its silence starts anew */
-    x->held = inspection_passed(x->inspection);
-    if (!may_wait(x, x->gate->config->timeouts.idle))
-        exchange_refuse(x, REASON_CLIENT_TIMEOUT, "silent for timeouts.idle");
-    return STEP_WAIT;
-}
-
-static enum step await_record(struct exchange *x)
-{
-    if (x->timings.recorded == 0 && trail_head_may_leave(x->trail))
-        x->timings.recorded = MAX(clock_now() - x->began, 1);
-    if (may_wait(x, x->delay) || !trail_head_may_leave(x->trail))
-        return STEP_WAIT;
-    if (x->owes_use && !toll_settle_use(x))
-        return STEP_WAIT;
-    bool is_held = x->inspection != NULL && inspection_holds_request(x->inspection);
-    return is_held ? begin_holding(x) : go_to(x, STAGE_AWAIT_SECRET);
-}
-
-/* A fetch is rare and brief, so it is looked in on and not waited for. A file may hang for ever. */
+/* A fetch is rare and brief, so polling is simpler than being woken from its thread. The deadline
+ * is for a secret in a file, since a read has no time limit of its own. */
 static enum step await_secret(struct exchange *x)
 {
     if (!x->needs_credential || add_credential(x))
@@ -260,7 +283,7 @@ static void release_origin(struct exchange *x)
 static enum step retry(struct exchange *x)
 {
     release_origin(x);
-    relay_rewind(x);
+    upload_rewind(x);
     x->call.needs_new_connection = true;
     return call_origin(x);
 }
@@ -312,7 +335,9 @@ static enum step flush(struct exchange *x)
     return STEP_DONE;
 }
 
-/* Whether an exchange that was allowed may not go on. */
+/* The driver */
+
+/* Whether an exchange that was allowed may not go on. It is asked before every step. */
 static bool is_interrupted(struct exchange *x)
 {
     if (!x->is_open || x->stage == STAGE_FLUSH)
@@ -396,7 +421,7 @@ static void run(struct task *task)
     if (step == STEP_DONE)
         free_exchange(x);
     else
-        relay_throttle_client(x);
+        upload_throttle(x);
 }
 
 static void on_timer(struct timer *timer)

@@ -1,6 +1,7 @@
 /* Scanning heads, and what becomes of a finding. */
 #include <stdio.h>
 
+#include "proxy/gate/admission.h"
 #include "proxy/gate/inspection.h"
 
 #define LONGEST_NAME_SHOWN 64

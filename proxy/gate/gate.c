@@ -1,5 +1,5 @@
 /* What is done to all of a worker's exchanges at once. */
-#include "proxy/gate/exchange.h"
+#include "proxy/gate/admission.h"
 #include "proxy/gate/suppression.h"
 
 void gate_init(struct gate *gate)

@@ -1,14 +1,22 @@
-/* What the log is told about an exchange. */
+#include "proxy/gate/records.h"
+
 #include <stdio.h>
 
-#include "proxy/gate/exchange.h"
+#include "proxy/gate/admission.h"
+#include "proxy/gate/credential.h"
 #include "proxy/gate/inspection.h"
+#include "proxy/gate/refusal.h"
 #include "proxy/gate/suppression.h"
 
 #define MOST_OF_A_STRANGERS_URL KIB
 #define MOST_OF_A_STRANGERS_FIELDS (2 * KIB)
 /* Every session has an audit budget, so only one that nears its end is saved as it is spent. */
 #define LITTLE_AUDIT_BUDGET (256 * MIB)
+
+bool log_is_available(struct exchange *x)
+{
+    return audit_is_available(x->gate->audit) || exchange_refuse(x, REASON_AUDIT_UNAVAILABLE, NULL);
+}
 
 static const char *name_of_rule(const struct exchange *x)
 {
@@ -72,7 +80,7 @@ void record_allowed(struct exchange *x)
     record.mode = x->is_connect ? rule_mode_name(exchange_mode(x)) : NULL;
     record.reason = x->verdict.reason;
     record.unenforced = x->verdict.reason != REASON_NONE;
-    record.opens = x->is_open = !x->is_connect || exchange_mode(x) != MODE_INSPECT;
+    record.opens = x->is_open = !exchange_is_inspected_connect(x);
     record.asks = x->question != NULL || (x->verdict.asks && !x->is_open);
     x->session->requests += x->is_open;
     record.credential = x->secret != NULL ? x->secret->name : NULL;

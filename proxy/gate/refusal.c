@@ -1,7 +1,8 @@
-/* The replies that postern makes in its own name. */
+#include "proxy/gate/refusal.h"
+
 #include "lib/encoding.h"
 #include "lib/jw.h"
-#include "proxy/gate/exchange.h"
+#include "proxy/gate/credential.h"
 
 #define LONGEST_PATH_SHOWN 200
 

@@ -1,5 +1,7 @@
 /* The request as the origin gets it. */
-#include "proxy/gate/exchange.h"
+#include "proxy/gate/admission.h"
+#include "proxy/gate/conversation.h"
+#include "proxy/gate/credential.h"
 
 /* The Host that the origin gets. A client that spelled out the default port may have signed it. */
 static struct span authority_of(const struct exchange *x)

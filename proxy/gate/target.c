@@ -1,6 +1,6 @@
 /* Where a request is going. There is one answer, and it is the one that is judged, recorded,
  * dialled and written into the forwarded request. */
-#include "proxy/gate/exchange.h"
+#include "proxy/gate/admission.h"
 
 static bool is_well_formed(struct exchange *x, const char *problem)
 {

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "proxy/gate/relay.h"
+
 #define SHORTEST_POLL MILLISECOND
 #define LONGEST_POLL (20 * MILLISECOND)
 /* The fields of a WebSocket's upgrade are written anew, and may come out longer. */
@@ -18,13 +20,13 @@ struct toll {
 #define FOR_A_USE 2
 
 /* What an origin's channel reported. */
-struct report {
+struct origin_event {
     struct list link;
     enum {
-        REPORT_HEAD,
-        REPORT_BODY,
-        REPORT_END,
-        REPORT_FAULT
+        EVENT_HEAD,
+        EVENT_BODY,
+        EVENT_END,
+        EVENT_FAULT
     } kind;
     struct http_head *head;
     struct span bytes;
@@ -126,27 +128,27 @@ bool toll_settle_use(struct exchange *x)
 
 /* The response */
 
-static int64_t price_of(const struct report *report)
+static int64_t price_of(const struct origin_event *event)
 {
-    if (report->kind == REPORT_HEAD)
-        return http_head_size(report->head) + HEAD_GROWTH;
-    if (report->kind == REPORT_END && report->trailers.count > 0)
-        return http_fields_size(&report->trailers);
-    return (int64_t)report->bytes.len;
+    if (event->kind == EVENT_HEAD)
+        return http_head_size(event->head) + HEAD_GROWTH;
+    if (event->kind == EVENT_END && event->trailers.count > 0)
+        return http_fields_size(&event->trailers);
+    return (int64_t)event->bytes.len;
 }
 
-static bool passes(struct exchange *x, const struct report *report)
+static bool pass_on_if_paid(struct exchange *x, const struct origin_event *event)
 {
-    if (!x->ending.is_set && !toll_collect(x, DOWNLOAD, price_of(report)))
+    if (!x->ending.is_set && !toll_collect(x, DOWNLOAD, price_of(event)))
         return false;
-    if (report->kind == REPORT_HEAD)
-        origin_events.head(x, report->head);
-    else if (report->kind == REPORT_BODY)
-        origin_events.body(x, report->bytes);
-    else if (report->kind == REPORT_END)
-        origin_events.end(x, report->trailers);
+    if (event->kind == EVENT_HEAD)
+        origin_events.head(x, event->head);
+    else if (event->kind == EVENT_BODY)
+        origin_events.body(x, event->bytes);
+    else if (event->kind == EVENT_END)
+        origin_events.end(x, event->trailers);
     else
-        origin_events.failed(x, report->fault, report->detail);
+        origin_events.failed(x, event->fault, event->detail);
     return true;
 }
 
@@ -156,14 +158,14 @@ bool toll_withholds(const struct exchange *x)
 }
 
 /* The origin is paused, so no more is withheld than it had read. */
-static void hear(struct exchange *x, const struct report *report)
+static void pass_on_or_withhold(struct exchange *x, const struct origin_event *event)
 {
-    if (!toll_withholds(x) && passes(x, report))
+    if (!toll_withholds(x) && pass_on_if_paid(x, event))
         return;
-    struct report *copy = mem_alloc(sizeof *copy + report->bytes.len);
-    *copy = *report;
-    if (report->bytes.len > 0)
-        copy->bytes.ptr = memcpy(copy + 1, report->bytes.ptr, report->bytes.len);
+    struct origin_event *copy = mem_alloc(sizeof *copy + event->bytes.len);
+    *copy = *event;
+    if (event->bytes.len > 0)
+        copy->bytes.ptr = memcpy(copy + 1, event->bytes.ptr, event->bytes.len);
     list_append(&toll_of(x)->withheld, &copy->link);
     channel_pause(x->origin, true);
 }
@@ -171,32 +173,33 @@ static void hear(struct exchange *x, const struct report *report)
 void toll_pass_withheld(struct exchange *x)
 {
     list_each (link, &x->toll->withheld) {
-        struct report *report = CONTAINER_OF(link, struct report, link);
-        if (!passes(x, report))
+        struct origin_event *event = CONTAINER_OF(link, struct origin_event, link);
+        if (!pass_on_if_paid(x, event))
             return;
         list_remove(link);
-        free(report);
+        free(event);
     }
 }
 
 static void on_head(void *owner, struct http_head *head)
 {
-    hear(owner, &(struct report){.kind = REPORT_HEAD, .head = head});
+    pass_on_or_withhold(owner, &(struct origin_event){.kind = EVENT_HEAD, .head = head});
 }
 
 static void on_body(void *owner, struct span bytes)
 {
-    hear(owner, &(struct report){.kind = REPORT_BODY, .bytes = bytes});
+    pass_on_or_withhold(owner, &(struct origin_event){.kind = EVENT_BODY, .bytes = bytes});
 }
 
 static void on_end(void *owner, struct http_fields trailers)
 {
-    hear(owner, &(struct report){.kind = REPORT_END, .trailers = trailers});
+    pass_on_or_withhold(owner, &(struct origin_event){.kind = EVENT_END, .trailers = trailers});
 }
 
 static void on_failed(void *owner, enum fault fault, const char *detail)
 {
-    hear(owner, &(struct report){.kind = REPORT_FAULT, .fault = fault, .detail = detail});
+    pass_on_or_withhold(
+        owner, &(struct origin_event){.kind = EVENT_FAULT, .fault = fault, .detail = detail});
 }
 
 static void on_drained(void *owner)
@@ -221,9 +224,9 @@ void toll_free(struct exchange *x)
             quota_give_back(x->session, &quota, toll->credit[direction]);
     }
     list_each (link, &toll->withheld) {
-        struct report *report = CONTAINER_OF(link, struct report, link);
-        http_head_free(report->head);
-        free(report);
+        struct origin_event *event = CONTAINER_OF(link, struct origin_event, link);
+        http_head_free(event->head);
+        free(event);
     }
     timer_stop(&toll->poll);
     free(toll);

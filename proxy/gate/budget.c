@@ -1,0 +1,44 @@
+#include "proxy/gate/budget.h"
+
+#include "proxy/gate/toll.h"
+
+/* What passes between a sandbox and postern itself spends nothing. */
+int64_t budget_remaining(const struct exchange *x, enum direction direction)
+{
+    return x->is_for_desk ? UNLIMITED
+                          : session_budget_left(x->session, x->latest_terms->policy, direction) +
+                                toll_credit(x, direction);
+}
+
+static int64_t spend(struct exchange *x, enum direction direction, int64_t least, int64_t most)
+{
+    if (x->is_for_desk)
+        return most;
+    return session_is_shared(x->session)
+               ? toll_spend(x, direction, least, most)
+               : session_spend(x->session, x->latest_terms->policy, direction, least, most);
+}
+
+bool spend_upload(struct exchange *x, int64_t size)
+{
+    if (spend(x, UPLOAD, size, size) < size)
+        return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.upload");
+    x->sent += size;
+    return true;
+}
+
+bool spend_download(struct exchange *x, int64_t size, int64_t size_to_follow)
+{
+    if (budget_remaining(x, DOWNLOAD) - size < size_to_follow ||
+        spend(x, DOWNLOAD, size, size) < size)
+        return exchange_refuse(x, REASON_BUDGET_SPENT, "limits.download");
+    x->received += size;
+    return true;
+}
+
+int64_t spend_download_part(struct exchange *x, int64_t most)
+{
+    int64_t granted = spend(x, DOWNLOAD, 0, most);
+    x->received += granted;
+    return granted;
+}

@@ -1,0 +1,17 @@
+/* budget.h: what an exchange's bytes cost its session, under limits.upload and limits.download. */
+#ifndef POSTERN_GATE_BUDGET_H
+#define POSTERN_GATE_BUDGET_H
+
+#include "proxy/gate/exchange.h"
+
+int64_t budget_remaining(const struct exchange *x, enum direction direction);
+
+/* Each counts that many bytes as passing, or refuses the exchange. */
+MUST_USE bool spend_upload(struct exchange *x, int64_t size);
+/* It also refuses if `size_to_follow` more are sure not to fit; those are not counted yet. */
+MUST_USE bool spend_download(struct exchange *x, int64_t size, int64_t size_to_follow);
+
+/* Counts as many of `most` bytes as the budget has room for, and returns how many. */
+MUST_USE int64_t spend_download_part(struct exchange *x, int64_t most);
+
+#endif

@@ -1,0 +1,16 @@
+/* conversation.h: a WebSocket, after its 101. Both directions work alike: what arrives is cut into
+ * pieces, each piece is recorded, and its frames are sent once the record is written. */
+#ifndef POSTERN_GATE_CONVERSATION_H
+#define POSTERN_GATE_CONVERSATION_H
+
+#include "proxy/gate/exchange.h"
+
+/* Makes `edit` that of a WebSocket's opening request. */
+void conversation_prepare(struct exchange *x);
+/* Makes both channels raw. */
+void conversation_begin(struct exchange *x);
+/* True once it is over. */
+bool conversation_advance(struct exchange *x);
+void conversation_free(struct conversation *conversation);
+
+#endif

@@ -1,0 +1,26 @@
+/* credential.h: the secrets that an exchange has to do with: the one that it is given, and all that
+ * must not show in its response or its records. */
+#ifndef POSTERN_GATE_CREDENTIAL_H
+#define POSTERN_GATE_CREDENTIAL_H
+
+#include "proxy/gate/exchange.h"
+
+/* Sets `mask` to every secret that the session could be given. */
+void gather_secrets(struct exchange *x);
+/* `url` with those secrets masked, for a record or a message. */
+struct url mask_url(const struct exchange *x, struct url url);
+/* Sets `secret`, and drops foreign credentials from `edit`. Returns the query without them. */
+struct span prepare_credential(struct exchange *x);
+/* False, and the exchange is refused, if it needs one that is neither here nor on its way. */
+bool credential_may_be_had(struct exchange *x);
+/* Puts it into `outbound`. False if it is still on its way, or if the exchange is now refused. */
+bool add_credential(struct exchange *x);
+/* Without those that carry a credential of the sandbox's own. */
+struct http_fields drop_foreign_trailers(const struct exchange *x, struct http_fields trailers);
+/* If the origin may know a secret, asks it for a wider range than the client did, so that one
+ * across an edge can be masked. Sets `range`, and changes `edit` to match. */
+void prepare_masking(struct exchange *x);
+/* Takes `origin`, and returns a channel that shows no secret. Sets `masks_response`. */
+struct channel *filter_secrets(struct exchange *x, struct channel *origin);
+
+#endif

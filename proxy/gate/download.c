@@ -1,0 +1,132 @@
+/* A response, or a tunnel's bytes, from the origin to the client. Nothing waits here: what the
+ * origin's channel reports is passed on at once, and that channel is paused if the client lags. */
+#include "proxy/gate/budget.h"
+#include "proxy/gate/records.h"
+#include "proxy/gate/relay.h"
+#include "proxy/gate/toll.h"
+#include "proxy/http/websocket.h"
+
+#define MOST_INTERIM_RESPONSES 32
+
+static bool is_relaying(const struct exchange *x)
+{
+    return x->stage == STAGE_RELAY && !x->ending.is_set;
+}
+
+void download_throttle(struct exchange *x)
+{
+    channel_pause(x->origin, x->awaits_hello || toll_withholds(x) ||
+                                 channel_backlog(x->client) >= MOST_BACKLOG ||
+                                 trail_response_is_congested(x->trail));
+}
+
+static bool forward_response_head(struct exchange *x, const struct http_head *head)
+{
+    if (head->status == 101 && !(x->is_websocket && ws_is_accepted(head)))
+        return exchange_end(x, OUTCOME_FAILED, REASON_UPSTREAM_INVALID,
+                            "it switched to a protocol or extension that was not asked for");
+    if (head->status == 407 && x->call.upstream.is_parent)
+        return exchange_end(x, OUTCOME_FAILED, REASON_CONNECT_FAILED, PARENT_WANTS_CREDENTIALS);
+    if (head->status < 200 && ++x->interim_count > MOST_INTERIM_RESPONSES)
+        return exchange_end(x, OUTCOME_FAILED, REASON_UPSTREAM_INVALID,
+                            "too many interim responses");
+    struct http_head edited = *head;
+    edited.fields = x->is_for_desk ? head->fields : headers_for_client(&head->fields, head->arena);
+    if (head->status == 101)
+        ws_add_upgrade(&edited.fields, head->arena);
+    edited.ends_connection = false; /* that was about the origin's connection */
+    if (!spend_download(x, http_head_size(&edited), MAX(head->body_length, 0)))
+        return false;
+    channel_send_head(x->client, &edited);
+    return true;
+}
+
+static void on_response_head(void *owner, struct http_head *head)
+{
+    struct exchange *x = owner;
+    if (x->timings.first_byte == 0)
+        x->timings.first_byte = clock_now() - x->began;
+    bool is_forwarded = is_relaying(x) && forward_response_head(x, head);
+    if (head->status < 200 && head->status != 101) {
+        if (is_forwarded && head->fields.count > 0)
+            trail_note_interim(x->trail, head);
+        http_head_free(head);
+    } else {
+        x->response = head;
+        x->answer_followed_request = x->upload.has_ended;
+        x->status = is_forwarded ? head->status : 0;
+        buf_free(&x->upload.copy);
+    }
+    if (x->status == 101) {
+        x->response_has_ended = true;
+        exchange_wake(x);
+    }
+    relay_note_activity(x);
+}
+
+static void on_response_body(void *owner, struct span bytes)
+{
+    struct exchange *x = owner;
+    if (!is_relaying(x) || !log_is_available(x))
+        return;
+    int64_t size = (int64_t)bytes.len;
+    int64_t granted = spend_download_part(x, size);
+    bytes = span_take(bytes, (size_t)granted);
+    if (!x->is_connect)
+        trail_add_response_body(x->trail, bytes);
+    channel_send_body(x->client, bytes);
+    if (granted < size)
+        exchange_refuse(x, REASON_BUDGET_SPENT, "limits.download");
+    download_throttle(x);
+    relay_note_activity(x);
+}
+
+static void on_response_end(void *owner, struct http_fields trailers)
+{
+    struct exchange *x = owner;
+    if (!is_relaying(x))
+        return;
+    x->response_trailers = trailers;
+    if (trailers.count > 0) {
+        trailers =
+            trailers_for_client(&x->response->fields, &x->response_trailers, x->response->arena);
+        if (!spend_download(x, http_fields_size(&trailers), 0))
+            return;
+    }
+    channel_send_end(x->client, &trailers);
+    x->response_has_ended = true;
+    exchange_wake(x);
+}
+
+/* An idle connection can die just as it is taken. What is safe to send twice is sent once more. */
+static bool may_retry(const struct exchange *x, enum fault fault)
+{
+    if (x->call.needs_new_connection)
+        return false;
+    if (fault == FAULT_NOT_BEGUN)
+        return (int64_t)buf_len(&x->upload.copy) == x->upload.forwarded;
+    return fault == FAULT_UNANSWERED && x->call.upstream.reused && x->request->body_length == 0 &&
+           http_method_is_idempotent(x->request->method);
+}
+
+static void on_origin_failed(void *owner, enum fault fault, const char *detail)
+{
+    struct exchange *x = owner;
+    if (may_retry(x, fault)) {
+        x->wants_retry = true;
+        exchange_wake(x);
+    } else if (x->gate->understudy != NULL) {
+        exchange_end(x, OUTCOME_FAILED, REASON_NOT_RECORDED, detail);
+    } else {
+        exchange_end(x, OUTCOME_FAILED, x->is_connect ? REASON_NONE : REASON_UPSTREAM_INVALID,
+                     detail);
+    }
+}
+
+const struct channel_events origin_events = {
+    .head = on_response_head,
+    .body = on_response_body,
+    .end = on_response_end,
+    .drained = relay_on_drained,
+    .failed = on_origin_failed,
+};
