@@ -11,10 +11,11 @@ import pytest
 
 pytest.register_assert_rewrite("kit")
 
-from kit import network  # noqa: E402
+from kit import faults, network  # noqa: E402
 from kit.fleet import Fleet  # noqa: E402
 from kit.invariants import check_log  # noqa: E402
 from kit.jail import Jail  # noqa: E402
+from kit.journeys import Traveller  # noqa: E402
 from kit.origin import Origin  # noqa: E402
 from kit.pki import Authority  # noqa: E402
 from kit.proxy import Proxy  # noqa: E402
@@ -83,6 +84,21 @@ def fleet(tmp_path: Path, origin: Origin, resolver: Resolver) -> Iterator[Fleet]
         node.drop_clients()
     origin.close()
     fleet.close(origin.requests)
+
+
+@pytest.fixture
+def traveller(proxy: Proxy, origin: Origin, resolver: Resolver) -> Traveller:
+    return Traveller(proxy, origin, resolver)
+
+
+@pytest.fixture(scope="session")
+def saboteur_library(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return faults.build(tmp_path_factory.mktemp("saboteur"))
+
+
+@pytest.fixture
+def saboteur(proxy: Proxy, saboteur_library: Path) -> faults.Saboteur:
+    return faults.Saboteur(proxy, saboteur_library)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import re
 import socket
 
 from kit.log import Record
-from kit.message import Fields, Response, head
+from kit.message import Fields, Response, head, length
 from kit.proxy import Proxy
 from kit.wire import Wire
 
@@ -25,14 +25,17 @@ def on_tcp(port: int, address: str = "127.0.0.1") -> Wire:
     return Wire(socket.create_connection((address, port)))
 
 
-def begin(wire: Wire, path: str, fields: Fields = (), method: str = "GET") -> Response:
-    wire.send(head(f"{method} {path} HTTP/1.1", [("Host", "postern"), *fields]))
+def begin(wire: Wire, path: str, fields: Fields = (), method: str = "GET",
+          body: bytes = b"") -> Response:
+    fields = [("Host", "postern"), *fields, *([length(len(body))] if body else [])]
+    wire.send(head(f"{method} {path} HTTP/1.1", fields) + body)
     return Response.read_head(wire)
 
 
-def ask(wire: Wire, path: str, fields: Fields = (), method: str = "GET") -> Response:
+def ask(wire: Wire, path: str, fields: Fields = (), method: str = "GET",
+        body: bytes = b"") -> Response:
     """Makes one call, and closes the connection."""
-    response = begin(wire, path, fields, method)
+    response = begin(wire, path, fields, method, body)
     response.read_body()
     wire.close()
     return response

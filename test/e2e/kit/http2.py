@@ -167,7 +167,7 @@ def listen(origin: Origin, talk: Callable[[Peer], None],
         talk(peer)
         peer.until(lambda: False)
 
-    context = origin.ca.server_context([HOST])
+    context = origin.ca.server_context(["*.example.test"])
     context.set_alpn_protocols(["h2"])
     origin.listen(PORT, tls=context, talk=converse)
 

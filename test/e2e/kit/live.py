@@ -17,7 +17,7 @@ def tcp_rule(host: str = HOST) -> dict[str, object]:
     return {"host": host, "ports": [TCP_PORT], "mode": "tcp"}
 
 
-def _echo_duplex(request: Request) -> None:
+def echo_duplex(request: Request) -> None:
     request.wire.send(head("HTTP/1.1 200 OK", [CHUNKED]))
     for piece in request.pieces():
         request.body += piece
@@ -30,7 +30,7 @@ def _echo_bytes(wire: Wire) -> None:
 
 
 def serve(origin: Origin) -> None:
-    origin.on("/live", _echo_duplex)
+    origin.on("/live", echo_duplex)
     origin.on("/ws", websocket.echo)
     origin.listen(TCP_PORT, talk=_echo_bytes)
 

@@ -1,11 +1,13 @@
 """A handle on the binary under test: its configuration, its process and its commands."""
 
+import ctypes
 import json
 import os
 import re
 import signal
 import socket
 import subprocess
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -41,6 +43,7 @@ class Proxy:
         for name, options in _SANITIZER_OPTIONS.items():
             self.env[name] = f"{options}:{os.environ.get(name, '')}"
         self.process: subprocess.Popen[bytes] | None = None
+        self.launcher: list[str] = []  # a command that execs each `serve`
         self.has_served = False
         self.upstream_roots = upstream_roots
         self.shared_ca: Path | None = None
@@ -85,15 +88,26 @@ class Proxy:
               stdout: int = subprocess.DEVNULL) -> None:
         """Starts `serve`, by default on the file last configured. `under` is a command that
         execs it, such as prlimit."""
+        assert self.try_to_serve(*arguments, under=under, stdout=stdout), self.stderr
+
+    def try_to_serve(self, *arguments: str | Path, under: Sequence[str] = (),
+                     stdout: int = subprocess.DEVNULL) -> bool:
+        process = self.launch(*arguments, under=under, stdout=stdout)
+        until(lambda: "postern: ready" in self.stderr or process.poll() is not None, "start-up")
+        self.has_served |= process.poll() is None
+        return process.returncode is None
+
+    def launch(self, *arguments: str | Path, under: Sequence[str] = (),
+               stdout: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
+        """Does not wait for `serve` to be ready."""
         assert self.process is None
         with open(self.folder / "stderr", "wb") as stderr:
-            process = self.process = subprocess.Popen(
-                [*under, self.binary, "serve", *(arguments or ("--config", self.config))],
+            self.process = subprocess.Popen(
+                [*under, *self.launcher, self.binary, "serve",
+                 *(arguments or ("--config", self.config))],
                 env=self.env, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=stdout,
                 stderr=stderr)
-        until(lambda: "postern: ready" in self.stderr or process.poll() is not None, "start-up")
-        assert process.poll() is None, self.stderr
-        self.has_served = True
+        return self.process
 
     def signal(self, number: int) -> None:
         assert self.process is not None
@@ -121,10 +135,20 @@ class Proxy:
         self.signal(signal.SIGKILL)
         self.wait(-signal.SIGKILL)
 
-    def peak_memory(self) -> int:
+    def memory(self, kind: str = "RssAnon") -> int:
         assert self.process is not None
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * KIB
+        return int(status.split(f"{kind}:")[1].split()[0]) * KIB
+
+    def peak_memory(self) -> int:
+        return self.memory("VmHWM")
+
+    def cpu_time(self) -> float:
+        """In seconds, of all threads."""
+        assert self.process is not None
+        clock = ctypes.c_int()
+        assert ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)) == 0
+        return time.clock_gettime(clock.value)
 
     def descriptors(self) -> int:
         assert self.process is not None

@@ -3,6 +3,7 @@
 import socket
 import struct
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from kit.network import ORIGIN_V4, family
@@ -20,7 +21,9 @@ class Resolver:
         self.names: dict[str, list[str]] = {}
         self.ttl = 60
         self.ignored_types: set[int] = set()  # get no answer
+        self.ignored_domain = ".invalid"  # nor do the names that end so
         self.failing_types: set[int] = set()  # get NXDOMAIN
+        self.lies: dict[str, Callable[[bytes], bytes | None]] = {}  # rewrite a name's replies
         self.queries: list[tuple[str, int]] = []
         self._sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._sock.bind((ADDRESS, 53))
@@ -48,7 +51,7 @@ class Resolver:
             at += 1 + size
         name, kind = ".".join(labels), int.from_bytes(query[at + 1:at + 3], "big")
         self.queries.append((name, kind))
-        if kind in self.ignored_types:
+        if kind in self.ignored_types or name.endswith(self.ignored_domain):
             return None
 
         known = self.names.get(name, [ORIGIN_V4] if f".{name}".endswith(".example.test") else [])
@@ -58,4 +61,5 @@ class Resolver:
         answers = [struct.pack("!HHHIH", 0xC00C, kind, 1, self.ttl, len(data)) + data
                    for data in packed if len(data) == {A: 4, AAAA: 16}.get(kind)]
         counts = struct.pack("!5H", _ANSWER if known else _NO_SUCH_NAME, 1, len(answers), 0, 0)
-        return query[:2] + counts + query[12:at + 5] + b"".join(answers)
+        reply = query[:2] + counts + query[12:at + 5] + b"".join(answers)
+        return self.lies[name](reply) if name in self.lies else reply
