@@ -64,12 +64,25 @@ static void close_socket(struct tcp *t)
     t->fd = -1;
 }
 
-static void reset_socket(struct tcp *t)
+static void make_close_a_reset(struct tcp *t)
 {
     struct linger at_once = {.l_onoff = 1};
     if (t->fd >= 0)
         setsockopt(t->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+static void reset_socket(struct tcp *t)
+{
+    make_close_a_reset(t);
     close_socket(t);
+}
+
+/* A kernel that is short of memory fails a call and leaves the connection standing. Bytes are lost,
+ * so our reader must meet an end, and the peer must not meet a clean one. */
+static void spoil(struct tcp *t)
+{
+    make_close_a_reset(t);
+    shutdown(t->fd, SHUT_RD);
 }
 
 static void break_with(struct tcp *t, int error)
@@ -86,6 +99,8 @@ static size_t send_some(struct tcp *t, struct span bytes)
     if (sent < 0 && !would_block()) {
         /* The kernel reports a reset once. Having told us here, it will tell recv() "finished". */
         t->was_reset |= errno != EPIPE;
+        if (errno == ENOBUFS || errno == ENOMEM)
+            spoil(t);
         stream_report_unwritable(&t->stream);
         return bytes.len;
     }
@@ -244,6 +259,7 @@ static void watch(struct tcp *t)
                  on_event, t);
     if (event_add(&t->event, NULL) != 0) {
         t->watching = 0;
+        spoil(t);
         break_with(t, ENOMEM);
     }
 }

@@ -1,4 +1,7 @@
 #include <fcntl.h>
+#include <jansson.h>
+#include <openssl/crypto.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "proxy/cli/commands.h"
@@ -13,8 +16,23 @@ static bool fill_standard_descriptors(void)
     return true;
 }
 
+static void *openssl_resize(void *block, size_t size, const char *file, int line)
+{
+    (void)file, (void)line;
+    return mem_resize(block, 1, size);
+}
+
+static void *openssl_alloc(size_t size, const char *file, int line)
+{
+    (void)file, (void)line;
+    return mem_alloc(size);
+}
+
 int main(int argc, char **argv)
 {
+    /* Short of memory, these would fail in ways that pass for bad input, or leave things out. */
+    CRYPTO_set_mem_functions(openssl_alloc, openssl_resize, NULL);
+    json_set_alloc_funcs(mem_alloc, free);
     if (argc < 1 || !fill_standard_descriptors())
         return STATUS_FAILED;
     return (int)cli_run(&postern_command, (size_t)argc - 1, argv + 1);

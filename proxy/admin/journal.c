@@ -74,8 +74,8 @@ static bool sync_file(struct journal_file *f)
     struct buf header = {0};
     journal_format_header(&header, f->length);
     f->synced_at = clock_now();
-    bool is_synced = fdatasync(f->fd) == 0 && pwrite(f->fd, buf_peek(&header).ptr,
-                                                     JOURNAL_HEADER_SIZE, 0) == JOURNAL_HEADER_SIZE;
+    bool is_synced = fdatasync(f->fd) == 0 && lseek(f->fd, 0, SEEK_SET) == 0 &&
+                     file_write_all(f->fd, buf_peek(&header));
     buf_free(&header);
     return is_synced;
 }

@@ -1,5 +1,6 @@
 #include "proxy/audit/recovery.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,6 +9,8 @@
 #include "proxy/audit/blob.h"
 #include "proxy/audit/reader.h"
 #include "proxy/audit/record.h"
+
+#define UNREAD_SUFFIX ".unread"
 
 struct orphan {
     struct open_request request;
@@ -138,8 +141,9 @@ static bool list_spools(struct recovery *recovery, const struct disk *disk, stru
     if (!names_list(directory, "", arena, &names, error))
         return false;
     for (size_t i = 0; i < names.count; i++)
-        table_put(&recovery->spools, span_of(names.items[i]),
-                  arena_printf(arena, "%s/%s", directory, names.items[i]));
+        if (!span_ends(span_of(names.items[i]), SPAN(UNREAD_SUFFIX)))
+            table_put(&recovery->spools, span_of(names.items[i]),
+                      arena_printf(arena, "%s/%s", directory, names.items[i]));
     return true;
 }
 
@@ -183,7 +187,16 @@ static bool try_link(void *context, struct error *error)
            blob_link(salvage->disk, salvage->path, &salvage->blob, error);
 }
 
-/* Describes the body in a spool file. One that cannot be read is left where it is. */
+/* It may be the only trace of what left, so no later start may take it for litter. */
+static void set_aside(struct recovery *recovery, struct span name, const struct error *error)
+{
+    const char *path = table_remove(&recovery->spools, name);
+    const char *aside = arena_printf(recovery->arena, "%s" UNREAD_SUFFIX, path);
+    say("%s; the audit log lacks that body, which is left in %s", error->text,
+        rename(path, aside) == 0 ? aside : "its place until the next start");
+}
+
+/* Describes the body in a spool file. */
 static void salvage_body(struct recovery *recovery, struct chain *chain, struct span name,
                          struct buf *out, const char *key)
 {
@@ -196,8 +209,7 @@ static void salvage_body(struct recovery *recovery, struct chain *chain, struct 
     if (!digest_of_file(chain->digest, salvage.path, &body.hash, &body.size, &error) ||
         (body.size <= AUDIT_INLINE_MAX &&
          !file_read(salvage.path, AUDIT_INLINE_MAX, &bytes, &error))) {
-        say("%s; the audit log lacks that body", error.text);
-        table_remove(&recovery->spools, name);
+        set_aside(recovery, name, &error);
         buf_free(&bytes);
         return;
     }

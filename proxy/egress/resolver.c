@@ -46,8 +46,17 @@ struct resolver {
     size_t in_flight;
 };
 
-static void schedule_timeouts(struct resolver *r)
+/* Watching can fail, and c-ares keeps a socket for as long as any query is open. So it is tried
+ * again after each of its steps. */
+static void watch_sockets(struct resolver *r)
 {
+    list_each (link, &r->watches)
+        event_add(&CONTAINER_OF(link, struct watch, link)->event, NULL);
+}
+
+static void await_events(struct resolver *r)
+{
+    watch_sockets(r);
     struct timeval next;
     if (ares_timeout(r->channel, NULL, &next) != NULL)
         timer_start(&r->timer, next.tv_sec * SECOND + next.tv_usec);
@@ -59,7 +68,7 @@ static void on_timeout(struct timer *timer)
 {
     struct resolver *r = CONTAINER_OF(timer, struct resolver, timer);
     ares_process_fd(r->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    schedule_timeouts(r);
+    await_events(r);
 }
 
 static void on_socket(evutil_socket_t fd, short what, void *context)
@@ -67,7 +76,7 @@ static void on_socket(evutil_socket_t fd, short what, void *context)
     struct resolver *r = context;
     ares_process_fd(r->channel, (what & EV_READ) ? fd : ARES_SOCKET_BAD,
                     (what & EV_WRITE) ? fd : ARES_SOCKET_BAD);
-    schedule_timeouts(r);
+    await_events(r);
 }
 
 static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable)
@@ -86,7 +95,6 @@ static void on_socket_state(void *context, ares_socket_t fd, int readable, int w
     struct watch *watch = mem_zalloc(1, sizeof *watch);
     short what = (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
     event_assign(&watch->event, loop_base(r->loop), fd, what, on_socket, r);
-    event_add(&watch->event, NULL); /* if it fails, the query times out */
     list_append(&r->watches, &watch->link);
 }
 
@@ -179,7 +187,7 @@ static void ask(struct resolver *r, const struct host *host, struct lookup *look
     r->in_flight++;
     send_query(entry, AF_INET);
     send_query(entry, AF_INET6);
-    schedule_timeouts(r);
+    await_events(r);
 }
 
 static struct entry *find_unexpired(struct resolver *r, const struct host *host)

@@ -35,6 +35,8 @@ static bool shuns_avx512(void)
 
 static void check(hs_error_t result)
 {
+    if (result == HS_NOMEM)
+        fatal("out of memory");
     if (result != HS_SUCCESS)
         fatal("Vectorscan failed with error %d", result);
 }
