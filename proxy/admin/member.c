@@ -6,8 +6,6 @@
 /* A crash forgets at most this much of a limited budget's spending, or else of any usage. */
 #define SPENDING_INTERVAL (10 * MILLISECOND)
 #define USAGE_INTERVAL SECOND
-/* Expiries are on the wall clock, which may step. */
-#define LONGEST_TIMER MINUTE
 
 static bool is_configured(const struct member *member)
 {
@@ -28,8 +26,7 @@ static usec next_deadline(const struct member *member)
 static void set_timer(struct member *member)
 {
     usec deadline = next_deadline(member);
-    timer_start(&member->timer,
-                deadline < UNLIMITED ? MIN(deadline - clock_wall(), LONGEST_TIMER) : UNLIMITED);
+    timer_start(&member->timer, deadline < UNLIMITED ? deadline - clock_wall() : UNLIMITED);
 }
 
 void member_save(struct member *member)
@@ -144,9 +141,21 @@ void registry_save_usage(struct registry *registry)
         save_usage(member_of(link));
 }
 
+/* Expiries are on the wall clock, which jumps when it is set or the machine wakes; timers do not.
+ */
+static void catch_up_with_clock(struct registry *registry)
+{
+    usec now = clock_wall();
+    list_each (link, &registry->members)
+        if (next_deadline(member_of(link)) <= now)
+            set_timer(member_of(link));
+}
+
 static void on_save_all(struct timer *timer)
 {
-    registry_save_usage(CONTAINER_OF(timer, struct registry, save_all));
+    struct registry *registry = CONTAINER_OF(timer, struct registry, save_all);
+    catch_up_with_clock(registry);
+    registry_save_usage(registry);
     timer_start(timer, USAGE_INTERVAL);
 }
 
