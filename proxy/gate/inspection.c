@@ -121,7 +121,11 @@ void inspection_advance(struct inspection *in)
         if (in->terms.scan != NULL)
             scan_request_trailers(&in->findings, in->terms.scan);
     }
-    charge(in, memory_in_use(in));
+    /* Its decoder goes at once, since the refusal may wait on a client that does not read. */
+    if (!charge(in, memory_in_use(in)) && in->exam != NULL) {
+        close_exam(in);
+        charge(in, memory_in_use(in));
+    }
 }
 
 /* postern asks for the body itself, so the origin must not ask again. */

@@ -3,6 +3,7 @@
 #define ZLIB_CONST
 #include <brotli/decode.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -39,6 +40,8 @@ struct stage {
     bool holds_more; /* output that did not fit */
     bool is_at_end;
     int64_t produced;
+    int64_t memory; /* that brotli or zstd has taken */
+    int64_t window; /* that brotli may take and fill in any one step */
     uint8_t output[STEP_SIZE];
 };
 
@@ -53,7 +56,7 @@ static void begin_zlib(struct stage *stage, int window_bits)
 {
     stage->state = mem_zalloc(1, sizeof(z_stream));
     if (inflateInit2((z_stream *)stage->state, window_bits) != Z_OK)
-        fatal("zlib cannot start");
+        fatal("out of memory");
 }
 
 static void begin_gzip(struct stage *stage)
@@ -90,9 +93,25 @@ static void end_zlib(struct stage *stage)
     free(stage->state);
 }
 
+static void *allocate_for_brotli(void *stage, size_t size)
+{
+    void *block = mem_alloc(size);
+    ((struct stage *)stage)->memory += (int64_t)malloc_usable_size(block);
+    return block;
+}
+
+static void free_for_brotli(void *stage, void *block)
+{
+    ((struct stage *)stage)->memory -= (int64_t)malloc_usable_size(block);
+    free(block);
+}
+
+/* The first four bits give the window's size, or say that it is at most 2^17 (RFC 7932, 9.1). */
 static void begin_brotli(struct stage *stage)
 {
-    stage->state = mem_must(BrotliDecoderCreateInstance(NULL, NULL, NULL));
+    int bits = (uint8_t)stage->input.ptr[0];
+    stage->window = INT64_C(1) << (17 + ((bits & 1) != 0 ? bits >> 1 & 7 : 0));
+    stage->state = BrotliDecoderCreateInstance(allocate_for_brotli, free_for_brotli, stage);
 }
 
 static bool run_brotli(struct stage *stage, struct step *step)
@@ -122,6 +141,7 @@ static bool run_zstd(struct stage *stage, struct step *step)
     step->in_left -= in.pos;
     step->out_left -= out.pos;
     stage->is_at_end = result == 0;
+    stage->memory = (int64_t)ZSTD_sizeof_DCtx(stage->state);
     return !ZSTD_isError(result);
 }
 
@@ -225,6 +245,14 @@ void decoder_free(struct decoder *decoder)
     free(decoder);
 }
 
+int64_t decoder_memory(const struct decoder *decoder)
+{
+    int64_t memory = 0;
+    for (size_t i = 0; i < decoder->count; i++)
+        memory += MAX(decoder->stages[i]->memory, decoder->stages[i]->window) + 2 * STEP_SIZE;
+    return memory;
+}
+
 void decoder_feed(struct decoder *decoder, struct span input)
 {
     if (decoder->count > 0)
@@ -238,8 +266,10 @@ static bool run_stage(struct stage *stage, int64_t limit, struct span *output, s
     const struct coding *coding = stage->coding;
     if (stage->is_at_end && !coding->may_repeat)
         return fail(error, "bytes follow the end of the %s data", coding->name);
-    if (stage->state == NULL)
-        coding->begin(stage);
+    if (stage->state == NULL) {
+        coding->begin(stage); /* a step of its own, so that the owner can first look at the cost */
+        return true;
+    }
 
     struct span input = span_take(stage->input, STEP_SIZE);
     struct step step = {(const uint8_t *)input.ptr, input.len, stage->output, STEP_SIZE};

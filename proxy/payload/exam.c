@@ -6,7 +6,6 @@
 #include "proxy/http/decoder.h"
 
 #define SLICE (16 * KIB)
-#define WINDOW_MAX (16 * MIB) /* brotli's */
 
 struct exam {
     const struct exam_terms *terms;
@@ -14,8 +13,7 @@ struct exam {
     int64_t size; /* decoded */
 
     struct decoder *decoder; /* NULL if the body is not encoded */
-    int64_t coding_count;
-    struct buf slice; /* that the decoder is in the middle of */
+    struct buf slice;        /* that the decoder is in the middle of */
     /* Encoded data has room for text that no decoder gives out, such as gzip's file name. */
     struct scan *scan, *scan_of_encoded;
 
@@ -77,13 +75,13 @@ static void on_finding(void *owner, struct finding finding)
 static void begin_decoding(struct exam *exam, const struct http_fields *fields)
 {
     struct buf codings = {0};
-    exam->coding_count = (int64_t)decoder_list_codings(fields, &codings);
+    bool is_encoded = decoder_list_codings(fields, &codings) > 0;
     mask_in_place(exam->terms->mask, &codings); /* an error quotes one that is unknown */
     /* The decoder's limit is for the inner layers. That on the last is met here first. */
     struct error error;
-    if (exam->coding_count > 0)
+    if (is_encoded)
         exam->decoder = decoder_new(buf_peek(&codings), exam->terms->limit + MIB, &error);
-    if (exam->coding_count > 0 && exam->decoder == NULL)
+    if (is_encoded && exam->decoder == NULL)
         refuse_unreadable(exam, error.text);
     buf_free(&codings);
 }
@@ -198,8 +196,11 @@ static size_t read_encoded(struct exam *exam, struct span slice, int64_t *work)
     }
     struct span text;
     struct error error;
+    int64_t memory = decoder_memory(exam->decoder);
     enum decoded decoded = decoder_read(exam->decoder, &text, &error);
-    *work -= SLICE; /* it may have taken in that much and given nothing */
+    /* It may have taken in a slice and given nothing. A new window ends the turn, so that the owner
+     * can refuse it before it is filled. */
+    *work -= SLICE + MAX(decoder_memory(exam->decoder) - memory, 0);
     if (decoded == DECODED_BAD)
         refuse_unreadable(exam, error.text);
     else if (decoded == DECODED_SOME)
@@ -242,13 +243,10 @@ const struct exam_result *exam_result(const struct exam *exam)
     return &exam->result;
 }
 
-/* A window is touched only as far as it is filled, but an inner layer may fill its own unseen. */
 int64_t exam_memory(const struct exam *exam)
 {
     int64_t keys = (int64_t)(exam->reader.keys.cap + exam->reader.key_ends.cap);
-    if (exam->decoder == NULL)
-        return keys;
-    return keys + MIN(exam->size, WINDOW_MAX) + (exam->coding_count - 1) * WINDOW_MAX;
+    return keys + (exam->decoder != NULL ? decoder_memory(exam->decoder) : 0);
 }
 
 void exam_free(struct exam *exam)

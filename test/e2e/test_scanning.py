@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from kit import HOST, KIB, MIB, OTHER, http2, websocket
+from kit.bombs import BOMBS
 from kit.message import CHUNKED, chunk, last_chunk, length
 from kit.origin import echo
 from kit.traffic import in_background, noise
@@ -128,6 +129,16 @@ def test_body_that_cannot_be_read_is_refused(proxy, origin, body, coding, status
     record = proxy.refused(response, status, "too_large" if status == 413 else "payload_blocked")
     assert cause in record["detail"] and cause.encode() in response.body
     assert not any(request.whole for request in origin.requests)
+
+
+@pytest.mark.parametrize("coding", ["br", "zstd"])
+def test_decoders_window_counts_as_soon_as_it_is_claimed(proxy, coding):
+    """The first few bytes claim all of it, and give out little or nothing."""
+    proxy.start({"payload": PAYLOAD}, limits={"inspect": "1MiB", "inspect_total": "8MiB"})
+    client = proxy.client()
+    client.send(client.head("POST", "/", [("Content-Encoding", coding), CHUNKED])
+                + chunk(BOMBS[coding][:14]))
+    proxy.refused(client.response(), 429, "inspection_busy")
 
 
 def test_alert_lets_it_pass_and_is_raised_once(proxy, origin):
