@@ -33,6 +33,8 @@ static bool has_seat(struct exchange *x)
     struct census *census = x->gate->census;
     x->has_seat = census_assign(census, &x->caller->seat, x->session) &&
                   census_begin_exchange(census, &x->caller->seat);
+    if (x->has_seat)
+        channel_set_uncounted(x->client, false);
     return x->has_seat || exchange_refuse(x, REASON_TOO_MANY_CONNECTIONS, NULL);
 }
 

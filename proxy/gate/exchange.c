@@ -445,6 +445,7 @@ void gate_begin(struct caller *caller, struct channel *client, struct http_head 
     timer_init(&x->timer, x->gate->loop, on_timer);
     list_append(&x->gate->exchanges, &x->link);
     channel_attach(client, &client_events, x);
+    channel_set_uncounted(client, true);
     /* Not at once: the rest of this read may hold the body, or show the request to be malformed. */
     exchange_wake(x);
 }

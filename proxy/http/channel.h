@@ -48,6 +48,7 @@ struct channel_ops {
     void (*pause)(struct channel *channel, bool paused);
     void (*release)(struct channel *channel);
     struct stream *(*detach)(struct channel *channel);
+    void (*set_uncounted)(struct channel *channel, bool is_uncounted); /* may be NULL */
 };
 
 struct channel {
@@ -92,6 +93,14 @@ static inline size_t channel_backlog(const struct channel *channel)
 static inline void channel_pause(struct channel *channel, bool paused)
 {
     channel->ops->pause(channel, paused);
+}
+
+/* For a request that counts against no limit, from its head until it does. A connection that can
+ * carry many is not read while such requests hold more than one head's worth. */
+static inline void channel_set_uncounted(struct channel *channel, bool is_uncounted)
+{
+    if (channel->ops->set_uncounted != NULL)
+        channel->ops->set_uncounted(channel, is_uncounted);
 }
 
 /* Gives up the channel. If the message that it was sending has not ended, the peer sees that it

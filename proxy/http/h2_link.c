@@ -1,5 +1,7 @@
 #include "proxy/http/h2_link.h"
 
+#include <stdlib.h>
+
 /* Streams' windows do the limiting, so that one that is paused holds up no other. */
 #define CONNECTION_WINDOW (1 << 30)
 #define MOST_BACKLOG (64 * KIB)
@@ -78,6 +80,12 @@ static int on_begin_block(nghttp2_session *session, const nghttp2_frame *frame, 
     return 0;
 }
 
+static bool holds_too_much(const struct h2_link *link)
+{
+    return link->uncounted > link->limits.head_size;
+}
+
+/* One read can hold hundreds of heads that each expand to the limit, so it may stop half-way. */
 static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                     size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
                     void *context)
@@ -91,7 +99,7 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const 
     if (stream != NULL)
         h2_stream_add_field(stream, (struct span){(const char *)name, name_size},
                             (struct span){(const char *)value, value_size});
-    return 0;
+    return holds_too_much(link) ? NGHTTP2_ERR_PAUSE : 0;
 }
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
@@ -209,8 +217,17 @@ static size_t on_socket_data(void *owner, struct span bytes)
         h2_link_terminate(link, is_garbage ? NGHTTP2_PROTOCOL_ERROR : NGHTTP2_ENHANCE_YOUR_CALM,
                           link->violation);
     }
+    link->is_held_back = holds_too_much(link);
+    stream_pause(link->socket, link->is_held_back);
     h2_link_wake(link);
-    return bytes.len;
+    return result < 0 ? bytes.len : (size_t)result;
+}
+
+/* nghttp2 may have stopped at the last field of its input, with that frame still to finish. */
+static void read_on(struct h2_link *link)
+{
+    if (link->is_held_back && !holds_too_much(link) && link->loss == NULL)
+        on_socket_data(link, SPAN(""));
 }
 
 static void on_socket_ended(void *owner, enum stream_end how)
@@ -286,6 +303,7 @@ static void pump(struct task *task)
 {
     struct h2_link *link = CONTAINER_OF(task, struct h2_link, pump);
     if (link->session != NULL) {
+        read_on(link);
         send_frames(link);
         if (is_over(link))
             end_session(link);
@@ -322,8 +340,35 @@ static nghttp2_session_callbacks *new_callbacks(void)
     return callbacks;
 }
 
+/* With these, queueing a frame cannot fail and leave its stream hanging. */
+
+static void *must_calloc(size_t count, size_t size, void *context)
+{
+    (void)context;
+    return mem_zalloc(count, size);
+}
+
+static void *must_realloc(void *block, size_t size, void *context)
+{
+    (void)context;
+    return mem_resize(block, 1, size);
+}
+
+static void *must_malloc(size_t size, void *context)
+{
+    (void)context;
+    return mem_alloc(size);
+}
+
+static void plain_free(void *block, void *context)
+{
+    (void)context;
+    free(block);
+}
+
 static nghttp2_session *new_session(struct h2_link *link)
 {
+    nghttp2_mem memory = {NULL, must_malloc, plain_free, must_calloc, must_realloc};
     nghttp2_option *options = NULL;
     nghttp2_option_new(&options);
     nghttp2_option_set_no_auto_window_update(mem_must(options), 1);
@@ -337,8 +382,8 @@ static nghttp2_session *new_session(struct h2_link *link)
     nghttp2_session_callbacks *callbacks = new_callbacks();
     nghttp2_session *session = NULL;
     int failure = link->role->is_server
-                      ? nghttp2_session_server_new2(&session, callbacks, link, options)
-                      : nghttp2_session_client_new2(&session, callbacks, link, options);
+                      ? nghttp2_session_server_new3(&session, callbacks, link, options, &memory)
+                      : nghttp2_session_client_new3(&session, callbacks, link, options, &memory);
     nghttp2_session_callbacks_del(callbacks);
     nghttp2_option_del(options);
     return mem_must(failure == 0 ? session : NULL);

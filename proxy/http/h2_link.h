@@ -41,7 +41,9 @@ struct h2_link {
     bool has_news;      /* bytes have come since the role last cleared this */
     int64_t block_size; /* of the fields in the block being read */
     bool is_in_block;
-    int64_t credit; /* for frames that carry nothing */
+    int64_t uncounted; /* the sum of its streams' */
+    bool is_held_back; /* for that reason */
+    int64_t credit;    /* for frames that carry nothing */
     usec credited_at;
     size_t updates_due;    /* of its windows, which cost no credit */
     const char *loss;      /* why the socket is of no more use */
@@ -62,6 +64,7 @@ struct h2_stream {
     struct http_head *message; /* the owner's; trailers go into its arena */
     bool expects_no_body, heard_anything, received_end;
     bool is_paused;
+    int64_t uncounted; /* what it holds, while that counts against no other limit */
     size_t unconsumed;
     int64_t window, since_growth;
 

@@ -11,6 +11,9 @@
 #define WIDEST_WINDOW (4 * MIB)
 static _Atomic int64_t spare_window = 128 * MIB;
 
+/* So that a request with a tiny head is not free. */
+#define LEAST_COST KIB
+
 static struct h2_stream *stream_of(const struct channel *channel)
 {
     return CONTAINER_OF(channel, struct h2_stream, channel);
@@ -112,10 +115,26 @@ static void return_window(struct h2_stream *s)
     h2_link_wake(s->link);
 }
 
+static void note_uncounted(struct h2_stream *s, int64_t size)
+{
+    s->link->uncounted += size - s->uncounted;
+    s->uncounted = size;
+    if (s->link->is_held_back)
+        h2_link_wake(s->link);
+}
+
+static void h2_set_uncounted(struct channel *channel, bool is_uncounted)
+{
+    struct h2_stream *s = stream_of(channel);
+    note_uncounted(s, is_uncounted ? MAX(s->link->block_size, LEAST_COST) : 0);
+}
+
 void h2_stream_receive(struct h2_stream *s, struct span bytes)
 {
     if (!is_heard(s) || s->message == NULL || bytes.len == 0)
         return;
+    if (s->uncounted > 0)
+        note_uncounted(s, s->uncounted + (int64_t)bytes.len);
     s->channel.events->body(s->channel.owner, bytes);
     s->unconsumed += bytes.len;
     return_window(s);
@@ -250,6 +269,7 @@ static void h2_release(struct channel *channel)
     buf_free(&s->queue);
     if (!s->is_closed)
         nghttp2_submit_rst_stream(s->link->session, 0, s->id, code_for_reset(s));
+    note_uncounted(s, 0);
     s->link->held--;
     h2_link_wake(s->link);
     free_if_done(s);
@@ -264,6 +284,7 @@ struct h2_stream *h2_stream_new(struct h2_link *link, int32_t id)
         .backlog = h2_backlog,
         .pause = h2_pause,
         .release = h2_release,
+        .set_uncounted = h2_set_uncounted,
     };
     struct h2_stream *s = mem_alloc(sizeof *s);
     *s = (struct h2_stream){.channel.ops = &ops, .link = link, .id = id, .window = H2_WINDOW};

@@ -149,6 +149,28 @@ def test_streams_count_as_connections(proxy, origin):
 
 
 REQUEST = [(":method", "GET"), (":scheme", "https"), (":authority", HOST), (":path", "/")]
+
+
+def test_streams_past_the_limit_are_read_no_faster_than_they_are_refused(proxy):
+    def flight(peer, count):
+        """The field enters HPACK's table, and from then on one byte stands for it."""
+        return b"".join(peer.head_frames(2 * n + 1, REQUEST + [("x", "v" * 3000)] * 20, True)
+                        for n in range(count))
+
+    proxy.start({"limits": {"connections": 6}}, workers=1)
+    patient, *peers = [http2.connect(proxy) for _ in range(6)]
+    patient.wire.send(flight(patient, 10))
+    assert {patient.finish(2 * n + 1).get(":status") for n in range(10)} == {"200", "429"}
+    before = proxy.peak_memory()
+    for peer, frames in [(peer, flight(peer, 250)) for peer in peers]:
+        peer.wire.send(frames)
+    for peer in peers:
+        peer.finish(3)
+    assert proxy.peak_memory() - before < 32 * MIB
+    proxy.crash()
+    proxy.serve()
+
+
 FLOODS = {
     "pings": lambda peer: frame(http2.PING, 0, 0, bytes(8)) * 5000,
     "settings": lambda peer: frame(http2.SETTINGS, 0, 0) * 5000,
