@@ -1,17 +1,17 @@
 """After `kill -9` the log covers all that got out, and the next start mends it."""
 
-import itertools
+import os
 import random
-from contextlib import suppress
+import time
 
 import pytest
 
-from kit import HOST, KIB, MIB
+from kit import HOST, KIB, MIB, journeys
+from kit.journeys import JOURNEYS
 from kit.message import length
-from kit.origin import echo, say_nothing
+from kit.origin import say_nothing
 from kit.traffic import in_background, noise
 from kit.waiting import until
-from kit.wire import Cut
 
 
 @pytest.mark.parametrize("size", [100, MIB])
@@ -74,32 +74,38 @@ def test_recovery_reads_only_the_last_file(proxy, origin):
 
 
 @pytest.mark.threads
-def test_kills_under_load_leave_every_byte_that_got_out_on_record(proxy, origin):
-    rng, numbers = random.Random(7), itertools.count()
+@pytest.mark.parametrize("seed, kills", [
+    (0, 4), *(pytest.param(seed, 20, marks=pytest.mark.long) for seed in range(1, 11))])
+def test_kills_under_load_leave_every_byte_that_got_out_on_record(proxy, origin, traveller,
+                                                                  seed, kills):
+    def travel_until_cut(journey):
+        for _ in range(1000):
+            if not traveller.arrives(journey):
+                return
 
-    def upload_until_cut(client):
-        with suppress(Cut):
-            for number in itertools.islice(numbers, 1000):
-                client.post(f"/{number}", noise((300, 20 * KIB, 150 * KIB)[number % 3], number))
-
-    proxy.configure({"limits": {"rate": "unlimited"}}, audit={"rotate": "64KiB"})
-    origin.default = echo
-    for _ in range(4):
-        proxy.serve()
-        goal = len(origin.requests) + rng.randint(5, 60)
-        clients = [proxy.client() for _ in range(6)]
-        senders = [in_background(lambda c=client: upload_until_cut(c)) for client in clients]
+    rng = random.Random(seed)
+    traveller.hosts = 4
+    proxy.start(journeys.POLICY, audit={"rotate": "64KiB"})
+    for _ in range(kills):
+        goal = len(origin.requests) + rng.randint(1, 15)
+        senders = [in_background(lambda j=journey: travel_until_cut(j)) for journey in JOURNEYS]
         until(lambda: len(origin.requests) >= goal, "some load")
+        time.sleep(rng.uniform(0, 0.005))
         proxy.crash()
         for sender in senders:
             sender.join()
-    origin.wait_until_alone()
-    proxy.serve()
+        origin.wait_until_alone()
+        if rng.random() < 0.25:
+            kill_while_it_mends(proxy, rng)
+        proxy.serve()
+        traveller.go("plain")
+        traveller.check_record()
+        proxy.audit("verify")
 
-    kept = {record["url"]: record[name] for event, name in
-            [("request", "body"), ("response", "request_body")]
-            for record in proxy.log.records(event) if name in record}
-    for request in origin.requests:
-        if request.body:
-            body = proxy.log.content(kept[f"http://{HOST}{request.path}"])
-            assert body.startswith(request.body), request.path
+
+def kill_while_it_mends(proxy, rng):
+    """Mending begins a moment after the log's threads."""
+    threads = f"/proc/{proxy.launch().pid}/task"
+    until(lambda: len(os.listdir(threads)) > 1, "the start")
+    time.sleep(rng.uniform(0, 0.002))
+    proxy.crash()

@@ -2,10 +2,11 @@
 
 import itertools
 import signal
+import threading
 
 import pytest
 
-from kit import KIB, MIB, disk
+from kit import KIB, MIB, disk, journeys
 from kit.message import length
 from kit.origin import say_nothing
 from kit.traffic import in_background, noise
@@ -106,3 +107,34 @@ def test_short_stall_only_delays(proxy, origin, block_disk):
     client.sock.settimeout(30)
     assert client.response().body == b"ok"
     assert proxy.log.outcome("/patient") == "complete"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("outage", [disk.full, disk.frozen], ids=["full", "stalled"])
+def test_outages_under_load_leave_every_byte_that_got_out_on_record(proxy, traveller, outage):
+    def travel(journey):
+        while not is_over.wait(0.1):
+            arrivals[traveller.arrives(journey)] += 1
+
+    def wait_for(has_arrived):
+        goal = arrivals[has_arrived] + 10
+        until(lambda: arrivals[has_arrived] >= goal, "traffic to stop or resume")
+
+    mount = proxy.folder / "disk"
+    proxy.state = (disk.mount_memory(mount, "size=48m") if outage is disk.full
+                   else disk.mount_image(mount)) / "state"
+    proxy.start(journeys.POLICY, audit={"rotate": "64KiB"}, timeouts={"audit": "300ms"})
+    traveller.hosts, arrivals, is_over = 4, {True: 0, False: 0}, threading.Event()
+    senders = [in_background(lambda j=journey: travel(j)) for journey in journeys.JOURNEYS]
+    try:
+        for _ in range(8):
+            wait_for(True)
+            with outage(mount):
+                wait_for(False)
+    finally:
+        is_over.set()
+    for sender in senders:
+        sender.join()
+    wait_for_service(proxy)
+    proxy.stop()
+    traveller.check_record()
