@@ -6,6 +6,7 @@ import re
 import pytest
 
 from kit import HOST
+from kit.openapi import ROOT
 
 CLEAN = f"""\
 policies:
@@ -71,3 +72,14 @@ def test_risky_rule_draws_a_warning(proxy, rule, word):
     assert check(proxy, CLEAN).stderr == b""
     said = check(proxy, CLEAN.replace(HOST, rule)).stderr.decode()
     assert "postern.yaml:4:" in said and word in said
+
+
+def test_the_page_of_limits_has_each_limit_with_its_default(proxy):
+    effective = json.loads(check(proxy, CLEAN.replace("rate: 10/s", "{}"), "--json").stdout)
+    page = (ROOT / "docs/limits.md").read_text()
+    for heading, settings in ("The whole proxy", effective), ("A session",
+                                                              effective["policies"]["main"]):
+        table = page.partition(f"### {heading}\n")[2].partition("\n#")[0]
+        rows = re.findall(r"^\| `(limits|timeouts)\.(\w+)` \| `(.*?)`", table, re.MULTILINE)
+        assert set(rows) == {(section, key, str(value)) for section in ("limits", "timeouts")
+                             for key, value in settings.get(section, {}).items()}
