@@ -47,6 +47,8 @@ char *file_absolute(const char *path, struct error *error)
     }
     while (path[0] == '.' && path[1] == '/')
         path += 1 + strspn(path + 1, "/");
+    if (path[0] == '\0' || strcmp(path, ".") == 0)
+        return here;
     char *absolute = file_join(here, path);
     free(here);
     return absolute;

@@ -42,6 +42,10 @@ TEST(relative_paths_start_at_the_working_directory)
     assert_made(file_absolute("a/b", &error), "/a/b");
     assert_made(file_absolute(".//./a", &error), "/a");
     assert_made(file_absolute("/x", &error), "/x");
+    ck_assert_int_eq(chdir("/dev"), 0);
+    assert_made(file_absolute(".", &error), "/dev");
+    assert_made(file_absolute("./", &error), "/dev");
+    assert_made(file_absolute(".a", &error), "/dev/.a");
 }
 
 TEST(a_file_is_read_up_to_exactly_its_limit)
