@@ -15,4 +15,10 @@ bool fail(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 /* Prints "postern: SENTENCE" on stderr in one write, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1);
 
+/* What follows a noun that is counted, as in "%d file%s". */
+static inline const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 #endif

@@ -29,8 +29,8 @@ static enum status write_export(struct inquiry *inquiry)
         jw_number(out, "blobs", tally.blobs);
         jw_object_end(out);
     } else {
-        buf_printf(out, "exported %" PRId64 " record(s) and %" PRId64 " blob(s)", tally.records,
-                   tally.blobs);
+        buf_printf(out, "exported %" PRId64 " record%s and %" PRId64 " blob%s", tally.records,
+                   plural(tally.records), tally.blobs, plural(tally.blobs));
     }
     cli_print_line(out);
     return STATUS_DONE;

@@ -27,7 +27,7 @@ static void say_problems(const struct log_report *report)
 
 static void print_count(int64_t count, const char *noun, const char *after)
 {
-    printf("%" PRId64 " %s%s%s", count, noun, count == 1 ? "" : "s", after);
+    printf("%" PRId64 " %s%s%s", count, noun, plural(count), after);
 }
 
 static void print_export(const struct log_report *report)

@@ -23,7 +23,7 @@ static enum status check(const struct call *call, const struct config *config)
         config_describe(config, &out);
     else
         buf_printf(&out, "The configuration is valid, with %zu session%s.", config->session_count,
-                   config->session_count == 1 ? "" : "s");
+                   plural((int64_t)config->session_count));
     cli_print_line(&out);
     return STATUS_DONE;
 }

@@ -13,7 +13,7 @@ static enum status flip(const struct call *call, const char *path, const char *d
         say("no live session has those labels and sources, so none was %s", done);
         remote.status = STATUS_FAILED;
     } else if (answer != NULL && names != NULL) {
-        display_line("%s %lld session%s: %s", done, count, count == 1 ? "" : "s",
+        display_line("%s %lld session%s: %s", done, count, plural(count),
                      phrase_of(names, remote.arena));
     } else if (answer != NULL) {
         display_line("%s the whole proxy", done);

@@ -49,7 +49,7 @@ static enum status withdraw(const struct call *call)
     const json_t *answer = remote_ask(&remote, "DELETE", remote_session_path(&remote, "/grants"));
     long long count = field_number(answer, "count");
     if (answer != NULL)
-        display_line("withdrew %lld grant%s", count, count == 1 ? "" : "s");
+        display_line("withdrew %lld grant%s", count, plural(count));
     return remote_close(&remote);
 }
 

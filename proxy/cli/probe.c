@@ -58,7 +58,7 @@ static void print_text(const struct probe_report *report)
         printf("%s\n", finding->detail);
     }
     long long leaks = count_of(report, PROBE_LEAK);
-    printf("%lld leak%s, %lld unknown\n", leaks, leaks == 1 ? "" : "s",
+    printf("%lld leak%s, %lld unknown\n", leaks, plural(leaks),
            (long long)count_of(report, PROBE_UNKNOWN));
 }
 

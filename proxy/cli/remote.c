@@ -149,7 +149,8 @@ static void warn_of_nodes_behind(json_t *fleet)
     if (json_is_false(json_object_get(fleet, "stored")))
         say("warning: this holds on this node, but has not reached the fleet's store yet");
     else if (behind > 0)
-        say("warning: %lld other node(s) have not confirmed this yet", (long long)behind);
+        say("warning: this is not yet confirmed by %lld other node%s", (long long)behind,
+            plural(behind));
 }
 
 json_t *remote_call(struct remote *remote, const char *method, const char *path)

@@ -152,9 +152,9 @@ static bool read_session(struct replay *replay, struct names logs, const char *s
         return fail(error, "the records of %s take more than 1 GiB; replay one session_id",
                     session);
     if (replay->left_out > 0)
-        say("%" PRId64 " exchange(s) cannot be replayed: tunnels, WebSockets, and those whose "
+        say("%" PRId64 " exchange%s cannot be replayed: tunnels, WebSockets, and those whose "
             "response the log does not hold",
-            replay->left_out);
+            replay->left_out, plural(replay->left_out));
     return replay->count > 0 ||
            fail(error, "the log has no response to replay for the session %s", session);
 }

@@ -190,11 +190,11 @@ static void put_rule(struct buf *out, struct habit **rest, size_t count)
 static void put_policy(struct buf *out, const struct habits *habits)
 {
     buf_printf(out,
-               "# From %" PRId64 " request(s) that passed and %" PRId64 " that rules refused,\n"
+               "# From %" PRId64 " request%s that passed and %" PRId64 " that rules refused,\n"
                "# between %.19sZ and %.19sZ.\n"
                "# Read it before you use it: what an agent did is not always what it should do.\n",
-               habits->passed, habits->refused, stamp_of(habits->first).text,
-               stamp_of(habits->last).text);
+               habits->passed, plural(habits->passed), habits->refused,
+               stamp_of(habits->first).text, stamp_of(habits->last).text);
     if (habits->inexpressible > 0)
         buf_printf(out,
                    "# Check: %" PRId64

@@ -92,7 +92,7 @@ def test_what_cannot_be_replayed(proxy, origin, replay):
     proxy.client("https", OTHER, roots=origin.ca.cert_path).get("/")
 
     replay()
-    assert "3 exchange(s) cannot be replayed" in proxy.stderr
+    assert "3 exchanges cannot be replayed" in proxy.stderr
     proxy.refused(proxy.client().get("/hashed"), 502, "not_recorded")
     proxy.refused(proxy.client().get("/ws", websocket.OFFER), 502, "not_recorded")
     proxy.refused(proxy.client().connect(f"{OTHER}:443"), 502, "not_recorded")
