@@ -6,6 +6,7 @@
 
 #define QUERY_TIMEOUT_MS 1500
 #define QUERY_TRIES 3
+#define TICK (50 * MILLISECOND)
 /* How long one family's addresses wait for the other's. Some resolvers never answer for AAAA, while
  * many machines cannot use IPv6 addresses alone. */
 #define PATIENCE_WITH_AAAA (50 * MILLISECOND)
@@ -46,22 +47,16 @@ struct resolver {
     size_t in_flight;
 };
 
-/* Watching can fail, and c-ares keeps a socket for as long as any query is open. So it is tried
- * again after each of its steps. */
-static void watch_sockets(struct resolver *r)
+/* Watching can fail, and c-ares keeps a socket for as long as any query is open, so it is tried
+ * again after each step. ares_timeout() would walk every query each time; a tick does not. */
+static void await_events(struct resolver *r)
 {
     list_each (link, &r->watches)
         event_add(&CONTAINER_OF(link, struct watch, link)->event, NULL);
-}
-
-static void await_events(struct resolver *r)
-{
-    watch_sockets(r);
-    struct timeval next;
-    if (ares_timeout(r->channel, NULL, &next) != NULL)
-        timer_start(&r->timer, next.tv_sec * SECOND + next.tv_usec);
-    else
+    if (r->in_flight == 0)
         timer_stop(&r->timer);
+    else if (!timer_is_running(&r->timer))
+        timer_start(&r->timer, TICK);
 }
 
 static void on_timeout(struct timer *timer)
