@@ -5,9 +5,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#define SHARES_IN_A_TURN 4
+
 struct loop {
     struct event_base *base;
     struct list deferred;
+    struct list long_jobs;
     struct event bell; /* an eventfd that rings when `posted` stops being empty */
     pthread_mutex_t lock;
     struct list posted; /* under `lock` */
@@ -46,6 +49,7 @@ struct loop *loop_new(struct error *error)
     struct loop *loop = mem_zalloc(1, sizeof *loop);
     loop->base = base;
     list_init(&loop->deferred);
+    list_init(&loop->long_jobs);
     list_init(&loop->posted);
     pthread_mutex_init(&loop->lock, NULL);
     event_assign(&loop->bell, base, fd, EV_READ | EV_PERSIST | EV_ET, on_bell, loop);
@@ -83,9 +87,18 @@ struct event_base *loop_base(struct loop *loop)
 void loop_turn(struct loop *loop)
 {
     /* Tasks queued between turns must not wait for an event. */
-    if (list_is_empty(&loop->deferred) && event_base_loop(loop->base, EVLOOP_ONCE) < 0)
+    int how = EVLOOP_ONCE | (list_is_empty(&loop->long_jobs) ? 0 : EVLOOP_NONBLOCK);
+    if (list_is_empty(&loop->deferred) && event_base_loop(loop->base, how) < 0)
         fatal("the event loop failed: %m");
+    for (int i = 0; i < SHARES_IN_A_TURN && !list_is_empty(&loop->long_jobs); i++)
+        list_append(&loop->deferred, list_shift(&loop->long_jobs));
     run_deferred(loop);
+}
+
+void loop_give_way(struct loop *loop, struct task *task)
+{
+    if (!list_is_linked(&task->link))
+        list_append(&loop->long_jobs, &task->link);
 }
 
 void loop_defer(struct loop *loop, struct task *task)

@@ -37,6 +37,9 @@ void loop_turn(struct loop *loop);
 /* Runs `task` at the end of this turn, after those queued before it, and once however often it
  * is queued. This is how callbacks avoid re-entering each other, and how work is batched. */
 void loop_defer(struct loop *loop, struct task *task);
+/* The same in a later turn, for the next share of a long job. Each turn runs only the few that have
+ * waited longest, so many such jobs delay events no more than a few would. */
+void loop_give_way(struct loop *loop, struct task *task);
 /* Takes back a deferred task, if it is queued. */
 void task_cancel(struct task *task);
 /* Hands `task`, which is not queued, to the loop from any thread. It cannot be taken back, and the
@@ -47,7 +50,7 @@ void timer_init(struct timer *timer, struct loop *loop, void (*fire)(struct time
 /* Fires once, no sooner than `delay` from now, in place of any earlier start. Postponing a running
  * timer costs only a look at the clock. A delay of UNLIMITED never fires. */
 void timer_start(struct timer *timer, usec delay);
-/* Fires in the next turn, once the loop has looked for events: how a long job gives way. */
+/* Fires in the next turn, once the loop has looked for events. */
 void timer_start_next_turn(struct timer *timer);
 void timer_stop(struct timer *timer);
 

@@ -17,7 +17,7 @@ struct inspection {
     struct exam *exam; /* of the body or message that is under way; else NULL */
     int64_t passed;
     bool is_done; /* with the request */
-    struct timer next_turn;
+    struct task next_turn;
 
     struct buf message; /* the frames of one that is held */
     size_t queued, reply_held;
@@ -94,9 +94,9 @@ static size_t examine(struct inspection *in, struct span bytes, bool are_last, i
 
 /* Requests */
 
-static void on_next_turn(struct timer *timer)
+static void on_next_turn(struct task *task)
 {
-    exchange_wake(CONTAINER_OF(timer, struct inspection, next_turn)->x);
+    exchange_wake(CONTAINER_OF(task, struct inspection, next_turn)->x);
 }
 
 static void advance_body(struct inspection *in)
@@ -107,14 +107,14 @@ static void advance_body(struct inspection *in)
     size_t done = examine(in, unread, upload->has_ended, WORK_EACH_TURN);
     in->passed += (int64_t)done;
     if (in->exam != NULL && done < unread.len)
-        timer_start_next_turn(&in->next_turn);
+        loop_give_way(in->x->gate->loop, &in->next_turn);
 }
 
 void inspection_advance(struct inspection *in)
 {
     if (in->x->ending.is_set)
         return;
-    if (!in->is_done && in->exam != NULL && !timer_is_running(&in->next_turn))
+    if (!in->is_done && in->exam != NULL && !list_is_linked(&in->next_turn.link))
         advance_body(in);
     if (!in->is_done && in->exam == NULL && in->x->upload.has_ended) {
         in->is_done = true;
@@ -171,10 +171,10 @@ bool inspection_begin(struct exchange *x)
                   .found = findings_add,
                   .owner = &in->findings},
         .findings = {.x = x, .place = "body"},
+        .next_turn.run = on_next_turn,
         .is_done = x->is_connect, /* all that is read of a tunnel is its host's name */
         .may_get_list = true,     /* a stream that a GET opens carries replies to other requests */
     };
-    timer_init(&in->next_turn, x->gate->loop, on_next_turn);
     x->inspection = in;
     if (scan_rules_seek_anything(&in->scan)) {
         in->terms.scan = &in->scan;
@@ -255,7 +255,7 @@ void inspection_free(struct inspection *in)
     if (in == NULL)
         return;
     charge(in, 0);
-    timer_stop(&in->next_turn);
+    task_cancel(&in->next_turn);
     exam_free(in->exam);
     buf_free(&in->message);
     buf_free(&in->tools);

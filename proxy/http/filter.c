@@ -13,7 +13,6 @@ struct filtered {
     struct response_filter *filter;
     struct loop *loop;
     struct task work;
-    struct timer next_turn;
     struct http_head *head; /* the final one; ours only if it was never passed on */
     bool owns_head, is_paused, is_over;
 
@@ -151,7 +150,7 @@ static void work(struct task *task)
     struct filtered *f = CONTAINER_OF(task, struct filtered, work);
     for (int steps = 0; has_input(f) && !f->is_paused && !f->is_over; steps++) {
         if (steps == STEPS_IN_A_TURN) {
-            timer_start_next_turn(&f->next_turn);
+            loop_give_way(f->loop, &f->work);
             break;
         }
         decode_some(f);
@@ -159,11 +158,6 @@ static void work(struct task *task)
     if (!has_input(f) && !f->is_over && (f->has_ended || f->failure != NULL))
         finish(f);
     throttle(f);
-}
-
-static void on_next_turn(struct timer *timer)
-{
-    work(&CONTAINER_OF(timer, struct filtered, next_turn)->work);
 }
 
 static void on_body(void *owner, struct span bytes)
@@ -234,7 +228,6 @@ static void filtered_pause(struct channel *channel, bool paused)
 static void free_filtered(struct filtered *f)
 {
     task_cancel(&f->work);
-    timer_stop(&f->next_turn);
     if (f->owns_head)
         http_head_free(f->head);
     f->filter->free(f->filter);
@@ -282,7 +275,6 @@ struct channel *filter_channel_new(struct loop *loop, struct channel *origin,
         .loop = loop,
         .work.run = work,
     };
-    timer_init(&f->next_turn, loop, on_next_turn);
     channel_attach(origin, &events, f);
     return &f->channel;
 }

@@ -3,6 +3,7 @@
 Each attack is made at two sizes. CPU time and memory may grow as the attack does, and no faster."""
 
 import gzip
+import re
 import struct
 import time
 from contextlib import suppress
@@ -213,13 +214,15 @@ def cost(proxy, run, size):
 @pytest.mark.long
 @pytest.mark.parametrize("name", ATTACKS)
 def test_ten_times_the_attack_costs_about_ten_times_as_much(proxy, origin, resolver, name):
+    if re.search(b"__[at]san_init", proxy.binary.read_bytes()):
+        pytest.skip("a sanitizer cannot run under a cap on memory")
     origin.on("/endless", download(1024 * MIB))
     origin.on("/quiet", say_nothing)
     origin.on("/ws", swallow_messages)
     resolver.ignored_domain = ".silent.example.test"
     run, size = ATTACKS[name]
     (cpu, memory), (more_cpu, more_memory) = cost(proxy, run, size), cost(proxy, run, 10 * size)
-    print(f"FIG {name}: {cpu:.3f} s, {memory / MIB:.1f} MiB; "
+    print(f"{name}: {cpu:.3f} s, {memory / MIB:.1f} MiB; "
           f"ten times: {more_cpu:.3f} s, {more_memory / MIB:.1f} MiB")
     assert more_cpu < 20 * cpu + 0.1
     assert more_memory < 12 * memory + 8 * MIB

@@ -141,6 +141,19 @@ def test_decoders_window_counts_as_soon_as_it_is_claimed(proxy, coding):
     proxy.refused(client.response(), 429, "inspection_busy")
 
 
+@pytest.mark.long
+def test_many_bodies_that_expand_do_not_hold_up_another_request(proxy, origin):
+    """If each had a share of every turn, they would all be through in about 50."""
+    proxy.start({"payload": PAYLOAD, "limits": {"rate": "unlimited"}}, workers=1,
+                limits={"inspect": "8MiB"})
+    peer, client = http2.connect(proxy), proxy.client()
+    numbers = [peer.open("/", [("content-encoding", "gzip")], "POST") for _ in range(250)]
+    until(lambda: len(origin.requests) == len(numbers), "the heads to arrive")
+    peer.wire.send(b"".join(http2.frame(http2.DATA, 0, n, BOMBS["gzip"]) for n in numbers))
+    assert {client.get().status for _ in range(60)} == {200}
+    assert not proxy.log.records("response", reason="too_large")
+
+
 def test_alert_lets_it_pass_and_is_raised_once(proxy, origin):
     proxy.start({"payload": {"credentials": "alert"}})
     assert proxy.client().post("/", f"{TOKEN} {TOKEN.encode().hex()}".encode()).status == 200

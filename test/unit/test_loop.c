@@ -87,6 +87,22 @@ TEST(a_task_may_queue_itself_and_cancel_another)
     end("aca");
 }
 
+TEST(a_turn_runs_only_a_few_long_jobs_and_does_not_wait)
+{
+    begin();
+    static struct task others[4];
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        others[i].run = task_cancel;
+        loop_give_way(loop, &others[i]);
+    }
+    loop_give_way(loop, &a.task);
+    loop_defer(loop, &b.task);
+    loop_turn(loop);
+    assert_span_eq(buf_peek(&trace), "b");
+    loop_turn(loop);
+    end("ba");
+}
+
 TEST(freeing_the_loop_runs_what_is_queued)
 {
     begin();
