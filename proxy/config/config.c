@@ -286,7 +286,8 @@ static bool read_source(struct reader *reader, const struct config_source *sourc
         return make_jail_session(reader, source, tree) &&
                choose_state_dir(reader, source->state_dir);
     }
-    if (source->path != NULL && source->allow_count == 0 && reader->config->session_count == 0)
+    if (source->path != NULL && source->allow_count == 0 && reader->config->session_count == 0 &&
+        reader->config->cluster.store.port == 0)
         warn_at(reader, 1,
                 "there is no session, so every client is refused; add one under sessions");
     if (source->listen != NULL && !read_listen_flag(reader, source->listen))

@@ -40,11 +40,21 @@ static void on_failed(void *owner, const char *problem)
     timer_start(&store->timer, 0);
 }
 
-/* This node's own messages come several times in that time. */
+/* Either connection can die alone. The feed brings this node's own messages several times in that
+ * time, while the other is rightly silent unless it owes an answer. */
 static void expect_more(struct fleet_store *store)
 {
+    usec patience = MAX(store->setup.config->stale / 3, LEAST_PATIENCE);
+    usec since = store->unanswered > 0 ? MIN(store->fed_at, store->answered_at) : store->fed_at;
     if (!store->is_failing)
-        timer_start(&store->timer, MAX(store->setup.config->stale / 3, LEAST_PATIENCE));
+        timer_start(&store->timer, MAX(since + patience - clock_now(), 0));
+}
+
+static void command(struct fleet_store *store, const struct span *words, size_t count)
+{
+    if (store->unanswered++ == 0)
+        store->answered_at = clock_now();
+    uplink_send(&store->commands, words, count);
 }
 
 static void send_with_lines(struct fleet_store *store, const struct span *start, size_t count,
@@ -57,7 +67,7 @@ static void send_with_lines(struct fleet_store *store, const struct span *start,
     memcpy(words, start, count * sizeof *words);
     while (lines.len > 0)
         words[count++] = span_cut(&lines, '\n');
-    uplink_send(&store->commands, words, count);
+    command(store, words, count);
     free(words);
 }
 
@@ -77,7 +87,7 @@ static void ask_for_page(struct fleet_store *store, struct span cursor)
 {
     struct span words[] = {SPAN_INIT("HSCAN"), SPAN_INIT(HASH), cursor, SPAN_INIT("COUNT"),
                            SPAN_INIT("256")};
-    uplink_send(&store->commands, words, COUNT_OF(words));
+    command(store, words, COUNT_OF(words));
 }
 
 static void read_page(struct fleet_store *store, struct span cursor, const redisReply *page)
@@ -98,6 +108,9 @@ static void on_answer(void *owner, const redisReply *reply)
     struct fleet_store *store = owner;
     if (store->is_failing)
         return;
+    store->unanswered--;
+    store->answered_at = clock_now();
+    expect_more(store);
     if (store->stage == STORE_GREETING) {
         snprintf(store->epoch, sizeof store->epoch, "%.*s", SPAN_ARG(reply_text(reply)));
         store->stage = STORE_MET;
@@ -115,7 +128,7 @@ static void greet(struct fleet_store *store)
     struct span words[] = {SPAN_INIT("EVAL"), span_of(greeting_script), SPAN_INIT("1"),
                            SPAN_INIT(HASH), span_of(epoch)};
     store->stage = STORE_GREETING;
-    uplink_send(&store->commands, words, COUNT_OF(words));
+    command(store, words, COUNT_OF(words));
 }
 
 static void read_message(struct fleet_store *store, struct span lines)
@@ -134,6 +147,7 @@ static void on_news(void *owner, const redisReply *reply)
     struct fleet_store *store = owner;
     if (store->is_failing || !reply_is_array_of(reply, 3))
         return;
+    store->fed_at = clock_now();
     expect_more(store);
     if (store->stage == STORE_CONNECTING)
         greet(store);
@@ -154,7 +168,8 @@ static void connect_links(struct fleet_store *store)
     static const struct uplink_events for_commands = {on_ready, on_answer, on_failed};
     static const struct uplink_events for_feed = {on_ready, on_news, on_failed};
     store->stage = STORE_CONNECTING;
-    store->links_ready = 0;
+    store->links_ready = store->unanswered = 0;
+    store->fed_at = clock_now();
     expect_more(store);
     uplink_open(&store->commands, &store->setup, &for_commands, store);
     uplink_open(&store->feed, &store->setup, &for_feed, store);

@@ -36,7 +36,8 @@ struct fleet_store {
         STORE_GREETING,
         STORE_MET
     } stage;
-    int links_ready;
+    int links_ready, unanswered;
+    usec fed_at, answered_at;
     bool is_failing;
     struct error problem;
     struct timer timer; /* for the next try, or for its silence */

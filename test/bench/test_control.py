@@ -47,14 +47,19 @@ def disturbance():
 
 
 @contextmanager
-def admin(proxy):
-    """Calls on one kept connection, with none of the kit's checks."""
+def connection_to(proxy):
     folder = os.open(proxy.state, os.O_PATH)
     with closing(HTTPConnection("postern")) as connection:
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.connect(f"/proc/self/fd/{folder}/admin.sock")
         os.close(folder)
+        yield connection
 
+
+@contextmanager
+def admin(proxy):
+    """Calls on one kept connection, with none of the kit's checks."""
+    with connection_to(proxy) as connection:
         def post(path, **fields):
             connection.request("POST", path, json.dumps(fields).encode())
             answer = json.load(connection.getresponse())

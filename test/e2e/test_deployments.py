@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import yaml
 
-from kit import network
+from kit import admin, network
 from kit.client import Client
 from kit.network import ORIGIN_V4
 from kit.pki import trusting
@@ -69,6 +70,40 @@ def test_compose(proxy, origin, site):
     deploy(proxy, origin, "compose")
     proxy.serve(under=only([]))
     assert session_that_gets_a_page(proxy, site.a, ("10.77.0.2", 3128)) == "agent"
+
+
+def test_kubernetes(fleet, origin):
+    """The gateways' configuration and probes, and the store's arguments, with no cluster."""
+    found = {(item["kind"], item["metadata"]["name"]): item
+             for file in (CONF / "deploy" / "kubernetes").glob("*.yaml")
+             for item in yaml.safe_load_all(file.read_text())}
+    [gateway] = found["StatefulSet", "postern"]["spec"]["template"]["spec"]["containers"]
+    [store] = found["Deployment", "store"]["spec"]["template"]["spec"]["containers"]
+    node, secret = fleet.nodes[0], "a-long-enough-secret"
+    fleet.store.start(*(word.replace("$(STORE_PASSWORD)", secret) for word in store["args"]))
+    origin.listen(443, network.SPARE_V4, tls=origin.ca.server_context(["pypi.org"]))
+    node.env.update({variable["name"]: secret for variable in gateway["env"]})
+    node.config.write_text(
+        found["ConfigMap", "postern"]["data"]["postern.yaml"]
+        .replace("/var/lib/postern", str(node.folder)).replace("notice: 5s", "notice: 0s")
+        .replace("/etc/postern-ca/tls.crt", str(fleet.ca.cert_path))
+        .replace("/etc/postern-ca/tls.key", str(fleet.ca.key_path))
+        + f"upstream:\n  ca_file: {node.upstream_roots}\n  hosts:\n"
+        f"    pypi.org: {network.SPARE_V4}\n    store.postern.svc.cluster.local: 127.0.0.1\n")
+    assert node.run("check", "--config", node.config).stderr == b""
+    node.serve()
+    fleet.settle()
+    ports = {port["name"]: port["containerPort"] for port in gateway["ports"]}
+    for probe in (gateway[f"{kind}Probe"]["httpGet"] for kind in ("liveness", "readiness")):
+        assert admin.ask(admin.on_tcp(ports[probe["port"]]), probe["path"]).status == 200
+    wire = admin.on_tcp(ports["admin"])
+    wire.start_tls(trusting(node.ca), "postern-admin.postern.svc")
+    assert admin.ask(wire, "/v1/status", [("Authorization", f"Bearer {secret}")]).status == 200
+    made = node.call("POST", "/v1/sessions", {"policy": "coding"}, status=201)
+    address = found["Service", "postern"]["spec"]["clusterIP"]
+    assert made["proxy_url"].endswith(f"@{address}:{ports['proxy']}")
+    client = node.client("https", "pypi.org", login=f"{made['name']}:{made['token']}")
+    assert client.get("/simple/six/").status == 200
 
 
 def test_systemd_accepts_the_units(proxy):

@@ -1,7 +1,9 @@
 """A fleet fails closed: without its store, and with a store that has lost or mangled something."""
 
 import json
+import re
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from kit import OTHER, admin, live
 from kit.fleet import FACTS, is_ready
 from kit.live import Flow
+from kit.site import nft
 from kit.waiting import until
 
 SAMPLE = Path(__file__).parents[1] / "fixtures" / "store-v1" / "facts.json"
@@ -50,6 +53,19 @@ def test_a_node_that_is_cut_off_stops_and_comes_back_with_what_it_missed(fleet, 
     until(lambda: is_ready(b), "its return")
     assert [outcome(b, login) for login in (doomed, renewed, late)] == [
         "session_revoked", "OK", "OK"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["normal", "pubsub"])
+def test_either_of_a_nodes_two_connections_may_die_in_silence(fleet, kind):
+    [a] = fleet.start(count=1, stale="3s")
+    port = re.search(r"addr=[\d.]+:(\d+) laddr=127.0.1.1:",
+                     fleet.store.ask("CLIENT", "LIST", "TYPE", kind))[1]
+    fleet.nodes[1].serve()  # whose messages keep coming
+    nft("-f", "-", script=f"""table ip cut {{ chain in {{ type filter hook input priority 0;
+        tcp dport {port} drop; tcp sport {port} drop; }}; }}""")
+    a.log.wait("store", 2, action="joined")
+    assert outcome(fleet.nodes[1], a.create()) == "OK"
 
 
 def test_without_the_store_only_stopping_works_and_it_spreads_later(fleet):
@@ -120,6 +136,48 @@ def test_too_few_survivors_suspend_what_they_cannot_vouch_for(fleet):
     assert not b.log.records("request", decision="allow")
     a.serve()
     until(lambda: outcome(b, doomed) == "session_revoked", "the revocation")
+
+
+def backdate_last_contact(node):
+    """By years, in a journal whose checksums still hold."""
+    header, *lines = (node.state / "sessions.state").read_bytes().splitlines()
+    checksum, text = 0, header + b"\n"
+    for line in lines:
+        change = re.sub(rb'"settled":1\d', b'"settled":15', line[9:])
+        checksum = zlib.crc32(change, checksum)
+        text += b"%08x %s\n" % (checksum, change)
+    (node.state / "sessions.state").write_bytes(text)
+
+
+def test_a_node_that_was_long_away_brings_back_nothing_that_the_fleet_forgot(fleet):
+    [a] = fleet.start(count=1)
+    forgotten, kept = a.create(name="forgotten"), a.create(name="kept")
+    grant = a.call("POST", "/v1/sessions/kept/grants", {"allow": OTHER, "ttl": "1h"}, status=201)
+    gone = (subject(a, "forgotten"), f"{subject(a, 'kept')}/grant.{grant['id']}")
+    a.stop()
+    fleet.store.ask("HDEL", FACTS, *(key for key in fleet.store.facts() if key.startswith(gone)))
+    backdate_last_contact(a)
+    a.serve()
+    fleet.settle()
+    assert [outcome(a, forgotten), outcome(a, kept), outcome(a, kept, host=OTHER)] == [
+        "session_revoked", "OK", "host_not_allowed"]
+
+
+def test_a_lone_node_brings_its_sessions_into_a_fleet_and_out_again(fleet):
+    a, b, _ = fleet.nodes
+    policy = {"limits": {"upload": 10_000}}
+    a.start(policy)
+    login = a.create()
+    assert a.client(login=login).post("/", bytes(6000)).status == 200
+    assert "fleet" not in a.call("POST", "/v1/sessions/agent/suspend")
+    a.stop()
+    fleet.start(policy, count=2)
+    assert (outcome(b), outcome(b, login)) == ("session_suspended", "OK")
+    assert b.client(login=login).post("/", bytes(6000)).phrase == "budget_spent"
+    later = b.create()
+    a.stop()
+    a.start(policy)
+    assert outcome(a, later) == "OK" and "nodes" not in a.call("GET", "/v1/status")
 
 
 def test_a_value_that_cannot_be_read_refuses_its_session_alone(fleet):
