@@ -39,6 +39,7 @@ struct stage {
     struct span input;
     bool holds_more; /* output that did not fit */
     bool is_at_end;
+    bool is_in_frame; /* for zstd */
     int64_t produced;
     int64_t memory; /* that brotli or zstd has taken */
     int64_t window; /* that brotli may take and fill in any one step */
@@ -133,14 +134,25 @@ static void begin_zstd(struct stage *stage)
     ZSTD_DCtx_setParameter(stage->state, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG);
 }
 
+/* The library also reads the formats from before RFC 8878, with no limit on their windows. Their
+ * magic numbers begin otherwise than a standard frame's and a skippable one's. */
+static bool begins_standard_frame(uint8_t first)
+{
+    return first == (ZSTD_MAGICNUMBER & 0xff) ||
+           (first & 0xf0) == (ZSTD_MAGIC_SKIPPABLE_START & 0xff);
+}
+
 static bool run_zstd(struct stage *stage, struct step *step)
 {
+    if (!stage->is_in_frame && step->in_left > 0 && !begins_standard_frame(step->in[0]))
+        return false;
     ZSTD_inBuffer in = {.src = step->in, .size = step->in_left};
     ZSTD_outBuffer out = {.dst = step->out, .size = step->out_left};
     size_t result = ZSTD_decompressStream(stage->state, &out, &in);
     step->in_left -= in.pos;
     step->out_left -= out.pos;
     stage->is_at_end = result == 0;
+    stage->is_in_frame = !stage->is_at_end && (stage->is_in_frame || in.pos > 0);
     stage->memory = (int64_t)ZSTD_sizeof_DCtx(stage->state);
     return !ZSTD_isError(result);
 }

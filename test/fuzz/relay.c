@@ -85,15 +85,28 @@ static struct span transcript_of(struct talk talk)
 
 /* Properties */
 
+static bool has_goaway(struct span frames)
+{
+    const size_t preface = 24, header = 9, goaway = 7;
+    frames = span_skip(frames, span_starts(frames, SPAN("PRI ")) ? preface : 0);
+    while (frames.len >= header) {
+        const uint8_t *at = (const uint8_t *)frames.ptr;
+        if (at[3] == goaway)
+            return true;
+        frames = span_skip(frames, header + (size_t)(at[0] << 16 | at[1] << 8 | at[2]));
+    }
+    return false;
+}
+
 static struct talk talk_in_every_manner(struct script script, struct span input)
 {
     struct talk whole = talk(script, input);
     script.manner = IN_PIECES;
     struct talk split = talk(script, input);
-    /* A reset in HTTP/2 races with the frames behind it. In HTTP/1, what stands between chunks is
-     * measured from one read to the next. */
+    /* A reset or a GOAWAY in HTTP/2 races with the frames behind it. In HTTP/1, what stands between
+     * chunks is measured from one read to the next. */
     bool may_differ = script.version == HTTP_2
-                          ? whole.had_failure || split.had_failure
+                          ? whole.had_failure || split.had_failure || has_goaway(input)
                           : split.count > 0 && split.heard[split.count - 1]->was_too_large;
     if (!may_differ)
         require_same(transcript_of(whole), transcript_of(split));

@@ -175,3 +175,21 @@ TEST(a_zstd_frame_may_not_claim_a_large_window)
     ck_assert(!decode("zstd", SPAN("\x28\xb5\x2f\xfd\x00\x70\x09\x00\x00x"), MIB, &plain, &error));
     buf_free(&plain);
 }
+
+TEST(zstd_from_before_its_standard_is_refused)
+{
+    /* Version 0.7, which the library would decode with no limit on its window. */
+    struct span old = SPAN("\x27\xb5\x2f\xfd\x00\x00\x40\x00\x01x\xc0\x00\x00");
+    struct buf packed = {0}, plain = {0};
+    struct error error;
+    for (int frames_before = 0; frames_before < 2; frames_before++) {
+        buf_clear(&packed);
+        if (frames_before > 0)
+            pack_zstd(&packed, SPAN("new"));
+        buf_append(&packed, old);
+        for (int round = 0; round < 20; round++)
+            ck_assert(!decode("zstd", buf_peek(&packed), KIB, &plain, &error));
+    }
+    buf_free(&packed);
+    buf_free(&plain);
+}
