@@ -13,11 +13,6 @@
 #define POINTER_TO_QUESTION (0xc000 | HEADER_SIZE)
 #define TTL_SECONDS 30
 
-static uint16_t number_at(struct span bytes, size_t at)
-{
-    return (uint16_t)((uint8_t)bytes.ptr[at] << 8 | (uint8_t)bytes.ptr[at + 1]);
-}
-
 static void add_label(struct dns_query *query, struct span label)
 {
     if (query->name_size > 0)
@@ -39,9 +34,9 @@ static enum dns_code read_question(struct span bytes, struct dns_query *query)
     }
     if (at + 5 > bytes.len)
         return DNS_FORMAT_ERROR;
-    if (number_at(bytes, at + 3) != CLASS_INTERNET)
+    if (span_u16_at(bytes, at + 3) != CLASS_INTERNET)
         return DNS_NOT_IMPLEMENTED;
-    query->type = number_at(bytes, at + 1);
+    query->type = span_u16_at(bytes, at + 1);
     query->message = span_take(bytes, at + 5);
     return DNS_NO_ERROR;
 }
@@ -49,13 +44,13 @@ static enum dns_code read_question(struct span bytes, struct dns_query *query)
 bool dns_read_query(struct span bytes, struct dns_query *query)
 {
     if (bytes.len < HEADER_SIZE || bytes.len > DNS_QUERY_MAX ||
-        (number_at(bytes, 2) & FLAG_REPLY) != 0)
+        (span_u16_at(bytes, 2) & FLAG_REPLY) != 0)
         return false;
     *query = (struct dns_query){.message = span_take(bytes, HEADER_SIZE)};
-    if ((number_at(bytes, 2) & FLAG_OPCODE) != 0)
+    if ((span_u16_at(bytes, 2) & FLAG_OPCODE) != 0)
         query->flaw = DNS_NOT_IMPLEMENTED;
     else
-        query->flaw = number_at(bytes, 4) == 1 ? read_question(bytes, query) : DNS_FORMAT_ERROR;
+        query->flaw = span_u16_at(bytes, 4) == 1 ? read_question(bytes, query) : DNS_FORMAT_ERROR;
     return true;
 }
 
@@ -70,9 +65,9 @@ static void put_numbers(struct buf *out, const unsigned *numbers, size_t count)
 void dns_write_reply(struct buf *out, const struct dns_query *query, enum dns_code code,
                      const struct ip *address)
 {
-    unsigned echoed = number_at(query->message, 2) & (FLAG_OPCODE | FLAG_RECURSION_DESIRED);
+    unsigned echoed = span_u16_at(query->message, 2) & (FLAG_OPCODE | FLAG_RECURSION_DESIRED);
     const unsigned header[] = {
-        number_at(query->message, 0),
+        span_u16_at(query->message, 0),
         FLAG_REPLY | FLAG_AUTHORITATIVE | FLAG_RECURSION_AVAILABLE | echoed | code,
         query->flaw == DNS_NO_ERROR, /* how many questions */
         address != NULL,             /* answers */

@@ -22,6 +22,13 @@ bool ip_parse(struct span text, struct ip *ip)
     return inet_pton(AF_INET, terminated, ip->bytes + V4_AT) == 1;
 }
 
+struct ip ip_from_bytes(const void *bytes, size_t size)
+{
+    struct ip ip = v4_unspecified;
+    memcpy(ip.bytes + sizeof ip.bytes - size, bytes, size);
+    return ip;
+}
+
 /* Addresses are written for every record, and printf would cost more than the record does. */
 static char *put_number(char *out, uint16_t number)
 {

@@ -28,6 +28,8 @@ struct ip_text {
 
 /* A dotted quad, or IPv6 with no brackets and no zone. No other spelling. */
 MUST_USE bool ip_parse(struct span text, struct ip *ip);
+/* From an address as a packet has it: 4 bytes or 16. */
+struct ip ip_from_bytes(const void *bytes, size_t size);
 struct ip_text ip_text(struct ip ip);
 bool ip_equal(struct ip a, struct ip b);
 bool ip_is_v4(struct ip ip);

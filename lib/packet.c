@@ -14,19 +14,12 @@ static uint8_t byte_at(struct span bytes, size_t at)
     return (uint8_t)bytes.ptr[at];
 }
 
-static uint16_t pair_at(struct span bytes, size_t at)
-{
-    return (uint16_t)(byte_at(bytes, at) << 8 | byte_at(bytes, at + 1));
-}
-
 static void read_addresses(struct packet *packet, const char *source, const char *destination,
                            size_t size)
 {
-    struct ip mapped = {{[10] = 0xff, 0xff}};
     packet->has_addresses = true;
-    packet->source.ip = packet->destination.ip = mapped;
-    memcpy(packet->source.ip.bytes + sizeof mapped - size, source, size);
-    memcpy(packet->destination.ip.bytes + sizeof mapped - size, destination, size);
+    packet->source.ip = ip_from_bytes(source, size);
+    packet->destination.ip = ip_from_bytes(destination, size);
 }
 
 static void read_transport(struct packet *packet, uint8_t protocol, struct span bytes)
@@ -41,15 +34,16 @@ static void read_transport(struct packet *packet, uint8_t protocol, struct span 
         snprintf(packet->protocol, sizeof packet->protocol, "ip/%u", protocol);
     if (has_ports && bytes.len >= 4) {
         packet->has_ports = true;
-        packet->source.port = pair_at(bytes, 0);
-        packet->destination.port = pair_at(bytes, 2);
+        packet->source.port = span_u16_at(bytes, 0);
+        packet->destination.port = span_u16_at(bytes, 2);
     }
 }
 
 static void read_ipv4(struct packet *packet, struct span bytes)
 {
     size_t header_size = 4 * (size_t)(byte_at(bytes, 0) & 0x0f);
-    bool starts_a_datagram = (pair_at(bytes, 6) & 0x1fff) == 0 && header_size >= IPV4_HEADER_SIZE;
+    bool starts_a_datagram =
+        (span_u16_at(bytes, 6) & 0x1fff) == 0 && header_size >= IPV4_HEADER_SIZE;
     read_addresses(packet, bytes.ptr + 12, bytes.ptr + 16, 4);
     read_transport(packet, byte_at(bytes, 9),
                    starts_a_datagram ? span_skip(bytes, header_size) : SPAN(""));
@@ -63,7 +57,7 @@ static void read_ipv6(struct packet *packet, struct span bytes)
     while (rest.len >= EXTENSION_UNIT) {
         size_t size = EXTENSION_UNIT * (1 + (size_t)byte_at(rest, 1));
         if (next == IPPROTO_FRAGMENT)
-            size = (pair_at(rest, 2) & 0xfff8) == 0 ? EXTENSION_UNIT : rest.len;
+            size = (span_u16_at(rest, 2) & 0xfff8) == 0 ? EXTENSION_UNIT : rest.len;
         else if (next != IPPROTO_HOPOPTS && next != IPPROTO_ROUTING && next != IPPROTO_DSTOPTS)
             break;
         next = byte_at(rest, 0);

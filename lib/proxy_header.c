@@ -51,11 +51,6 @@ static struct proxy_header read_line(struct span bytes, size_t start)
     return is_sound ? header : invalid;
 }
 
-static uint16_t number_at(const uint8_t *bytes)
-{
-    return (uint16_t)(bytes[0] << 8 | bytes[1]);
-}
-
 /* Extensions are skipped unread. */
 static struct proxy_header read_block(struct span bytes)
 {
@@ -64,7 +59,7 @@ static struct proxy_header read_block(struct span bytes)
     const uint8_t *block = (const uint8_t *)bytes.ptr;
     uint8_t command = block[12], transport = block[13];
     struct proxy_header header = {PROXY_HEADER_LOCAL,
-                                  .size = FIXED_SIZE + (size_t)number_at(block + 14)};
+                                  .size = FIXED_SIZE + (size_t)span_u16_at(bytes, 14)};
     bool names_client = command == COMMAND_PROXY && transport != TRANSPORT_UNSPECIFIED;
     size_t width = transport == TRANSPORT_TCP_V4 ? 4 : sizeof(struct ip);
     if ((command != COMMAND_LOCAL && command != COMMAND_PROXY) || header.size > PROXY_HEADER_MAX)
@@ -77,9 +72,8 @@ static struct proxy_header read_block(struct span bytes)
     if (!names_client)
         return header;
     header.result = PROXY_HEADER_RELAYED;
-    header.source.ip = (struct ip){{[10] = 0xff, 0xff}};
-    memcpy(header.source.ip.bytes + sizeof(struct ip) - width, block + FIXED_SIZE, width);
-    header.source.port = number_at(block + FIXED_SIZE + 2 * width);
+    header.source.ip = ip_from_bytes(block + FIXED_SIZE, width);
+    header.source.port = span_u16_at(bytes, FIXED_SIZE + 2 * width);
     return header;
 }
 

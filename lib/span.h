@@ -34,6 +34,12 @@ static inline struct span span_skip(struct span s, size_t count)
     return s.len == 0 ? s : (struct span){s.ptr + MIN(count, s.len), s.len - MIN(count, s.len)};
 }
 
+/* The big-endian number in the two bytes from `at` on, which `s` must have. */
+static inline uint16_t span_u16_at(struct span s, size_t at)
+{
+    return (uint16_t)((uint8_t)s.ptr[at] << 8 | (uint8_t)s.ptr[at + 1]);
+}
+
 static inline char ascii_lower(char c)
 {
     return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);

@@ -106,7 +106,7 @@ static size_t on_data(void *owner, struct span bytes)
     struct dns_connection *c = owner;
     struct span rest = bytes;
     while (rest.len >= LENGTH_SIZE) {
-        size_t size = (size_t)((uint8_t)rest.ptr[0] << 8 | (uint8_t)rest.ptr[1]);
+        size_t size = span_u16_at(rest, 0);
         struct span message = span_take(span_skip(rest, LENGTH_SIZE), size);
         if (size <= DNS_QUERY_MAX && message.len < size)
             break;

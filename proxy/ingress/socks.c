@@ -1,5 +1,6 @@
 /* The server's end of SOCKS5 (RFC 1928, 1929). To the gate, a request is a CONNECT, and a user and
  * password are its Proxy-Authorization. */
+#include "lib/cursor.h"
 #include "lib/encoding.h"
 #include "proxy/ingress/preamble.h"
 
@@ -37,31 +38,6 @@ struct socks {
     char refusal;
 };
 
-/* Reads one message. Running short is not an error: more may come. */
-struct cursor {
-    struct span rest;
-    bool is_short;
-};
-
-static struct span take(struct cursor *cursor, size_t size)
-{
-    struct span bytes = span_take(cursor->rest, size);
-    cursor->is_short |= bytes.len < size;
-    cursor->rest = span_skip(cursor->rest, size);
-    return bytes;
-}
-
-static uint8_t take_byte(struct cursor *cursor)
-{
-    struct span byte = take(cursor, 1);
-    return byte.len > 0 ? (uint8_t)byte.ptr[0] : 0;
-}
-
-static struct span take_counted(struct cursor *cursor)
-{
-    return take(cursor, take_byte(cursor));
-}
-
 static void reply(struct socks *s, int version, int code)
 {
     const char bytes[10] = {(char)version, (char)code, 0, ADDRESS_V4};
@@ -71,12 +47,12 @@ static void reply(struct socks *s, int version, int code)
 
 static void read_greeting(struct socks *s, struct cursor *cursor)
 {
-    if (take_byte(cursor) != VERSION) {
+    if (cursor_number(cursor, 1) != VERSION) {
         preamble_fail(&s->preamble, FAULT_MALFORMED, "this listener speaks SOCKS5 only");
         return;
     }
-    struct span methods = take_counted(cursor);
-    if (cursor->is_short)
+    struct span methods = cursor_counted(cursor, 1);
+    if (cursor->overran)
         return;
     bool has_password = span_has(methods, METHOD_PASSWORD);
     if (!has_password && !span_has(methods, METHOD_NONE)) {
@@ -105,14 +81,14 @@ static void add_credentials(struct http_head *head, struct span user, struct spa
  */
 static void read_login(struct socks *s, struct cursor *cursor)
 {
-    uint8_t version = take_byte(cursor);
-    struct span user = take_counted(cursor);
-    struct span password = take_counted(cursor);
+    size_t version = cursor_number(cursor, 1);
+    struct span user = cursor_counted(cursor, 1);
+    struct span password = cursor_counted(cursor, 1);
     if (version != LOGIN_VERSION) {
         preamble_fail(&s->preamble, FAULT_MALFORMED, "the SOCKS login is malformed");
         return;
     }
-    if (cursor->is_short)
+    if (cursor->overran)
         return;
     if (password.len > 0)
         add_credentials(s->preamble.head, user, password);
@@ -127,12 +103,11 @@ static void read_login(struct socks *s, struct cursor *cursor)
 static struct span take_host(struct cursor *cursor, uint8_t type, struct ip_text *text)
 {
     if (type == ADDRESS_NAME)
-        return take_counted(cursor);
-    struct ip ip = {{[10] = 0xff, 0xff}};
-    struct span bytes = take(cursor, type == ADDRESS_V4 ? 4 : sizeof ip.bytes);
-    if (bytes.len > 0)
-        memcpy(ip.bytes + sizeof ip.bytes - bytes.len, bytes.ptr, bytes.len);
-    *text = ip_text(ip);
+        return cursor_counted(cursor, 1);
+    struct span bytes = cursor_bytes(cursor, type == ADDRESS_V4 ? 4 : sizeof(struct ip));
+    if (cursor->overran)
+        return SPAN("");
+    *text = ip_text(ip_from_bytes(bytes.ptr, bytes.len));
     return span_of(text->text);
 }
 
@@ -140,20 +115,19 @@ static struct span take_target(struct cursor *cursor, uint8_t type, struct arena
 {
     struct ip_text text;
     struct span host = take_host(cursor, type, &text);
-    unsigned high = take_byte(cursor);
-    unsigned port = high << 8 | take_byte(cursor);
-    if (cursor->is_short)
+    size_t port = cursor_number(cursor, 2);
+    if (cursor->overran)
         return (struct span){0};
     bool needs_brackets = span_has(host, ':');
-    const char *end = arena_printf(arena, "%s:%u", needs_brackets ? "]" : "", port);
+    const char *end = arena_printf(arena, "%s:%zu", needs_brackets ? "]" : "", port);
     struct span start = arena_extend(arena, needs_brackets ? SPAN("[") : SPAN(""), host);
     return arena_extend(arena, start, span_of(end));
 }
 
 static void read_request(struct socks *s, struct cursor *cursor)
 {
-    struct span start = take(cursor, 4);
-    if (cursor->is_short)
+    struct span start = cursor_bytes(cursor, 4);
+    if (cursor->overran)
         return;
     uint8_t type = (uint8_t)start.ptr[3];
     if (start.ptr[0] != VERSION ||
@@ -163,7 +137,7 @@ static void read_request(struct socks *s, struct cursor *cursor)
         return;
     }
     s->preamble.head->target = take_target(cursor, type, s->preamble.head->arena);
-    if (cursor->is_short)
+    if (cursor->overran)
         return;
     if (start.ptr[1] != COMMAND_CONNECT) {
         s->refusal = REPLY_COMMAND_UNSUPPORTED;
@@ -173,6 +147,7 @@ static void read_request(struct socks *s, struct cursor *cursor)
     preamble_submit(&s->preamble);
 }
 
+/* A message that runs short is not an error: it is read again when more has come. */
 static size_t read_messages(struct preamble *preamble, struct span bytes)
 {
     static void (*const readers[])(struct socks *, struct cursor *) = {
@@ -185,7 +160,7 @@ static size_t read_messages(struct preamble *preamble, struct span bytes)
     while (s->preamble.head != NULL && rest.len > 0) {
         struct cursor cursor = {rest, false};
         readers[s->step](s, &cursor);
-        if (cursor.is_short)
+        if (cursor.overran)
             break;
         rest = cursor.rest;
     }

@@ -21,12 +21,12 @@ struct shelf {
     size_t count;
 };
 
-struct cursor {
+struct der_cursor {
     const unsigned char *at, *end;
 };
 
 /* Moves into the next value, or over it. */
-static bool step(struct cursor *cursor, bool enters)
+static bool step(struct der_cursor *cursor, bool enters)
 {
     long len = 0;
     int tag = 0;
@@ -41,7 +41,7 @@ static bool step(struct cursor *cursor, bool enters)
 static X509_NAME *subject_of(struct span der)
 {
     const unsigned char *start = (const unsigned char *)der.ptr;
-    struct cursor cursor = {start, start + der.len};
+    struct der_cursor cursor = {start, start + der.len};
     bool is_sound = true;
     for (int depth = 0; is_sound && depth < 2; depth++) /* the certificate, and what it signs */
         is_sound = step(&cursor, true);
