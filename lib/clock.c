@@ -1,7 +1,9 @@
 #include "lib/clock.h"
 
+#include <stdio.h>
 #include <time.h>
 
+#define LAST_SECOND INT64_C(253402300799) /* of the year 9999 */
 #define LONGEST_TICK (10 * MILLISECOND)
 
 static usec read_clock(clockid_t clock)
@@ -24,4 +26,16 @@ usec clock_roughly_now(void)
 usec clock_wall(void)
 {
     return read_clock(CLOCK_REALTIME);
+}
+
+struct stamp stamp_of(usec time)
+{
+    time = MAX(time, 0);
+    time_t second = MIN(time / SECOND, LAST_SECOND);
+    struct tm calendar;
+    gmtime_r(&second, &calendar);
+    struct stamp stamp;
+    size_t size = strftime(stamp.text, sizeof stamp.text, "%Y-%m-%dT%H:%M:%S", &calendar);
+    snprintf(stamp.text + size, sizeof stamp.text - size, ".%06uZ", (unsigned)(time % SECOND));
+    return stamp;
 }

@@ -19,4 +19,11 @@ usec clock_roughly_now(void);
 /* For records and certificates: since 1970, UTC. */
 usec clock_wall(void);
 
+struct stamp {
+    char text[sizeof "2026-01-01T00:00:00.000000Z"];
+};
+
+/* A time of clock_wall()'s as RFC 3339, held between the years 1970 and 9999. */
+struct stamp stamp_of(usec time);
+
 #endif

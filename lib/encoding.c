@@ -41,19 +41,30 @@ void hex_encode(struct buf *out, struct span bytes)
     buf_commit(out, 2 * bytes.len);
 }
 
-static int hex_value(char digit)
+void hex_write_random(char *text, size_t count)
 {
-    char lower = ascii_lower(digit);
-    if (lower >= '0' && lower <= '9')
-        return lower - '0';
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+    random_fill(text, count);
+    for (size_t i = 0; i < count; i++)
+        text[i] = "0123456789abcdef"[text[i] & 0xf];
+}
+
+int32_t hex_number(struct span digits)
+{
+    int32_t number = 0;
+    for (size_t i = 0; i < digits.len; i++) {
+        int digit = hex_digit_value(digits.ptr[i]);
+        if (digit < 0)
+            return -1;
+        number = number * 16 + digit;
+    }
+    return number;
 }
 
 /* The byte that two digits spell, or -1. */
 static int hex_pair(const char *digits)
 {
-    int high = hex_value(digits[0]);
-    int low = hex_value(digits[1]);
+    int high = hex_digit_value(digits[0]);
+    int low = hex_digit_value(digits[1]);
     return high < 0 || low < 0 ? -1 : high * 16 + low;
 }
 
@@ -169,6 +180,12 @@ void percent_decode(struct buf *out, struct span text)
     buf_commit(out, size);
 }
 
+struct span utf8_skip_mark(struct span text)
+{
+    struct span mark = SPAN(BYTE_ORDER_MARK);
+    return span_starts(text, mark) ? span_skip(text, mark.len) : text;
+}
+
 size_t utf8_read(struct span bytes, uint32_t *code_point)
 {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
@@ -228,4 +245,11 @@ char json_escaped_byte(char letter)
     static const char bytes[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
                                     ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
     return bytes[(uint8_t)letter];
+}
+
+int32_t json_escaped_unit(struct span text)
+{
+    if (text.len < 6 || !span_starts(text, SPAN("\\u")))
+        return -1;
+    return hex_number(span_take(span_skip(text, 2), 4));
 }

@@ -17,9 +17,25 @@ void percent_encode(struct buf *out, struct span bytes);
 /* RFC 3986's letters, digits and - . _ ~, which mean the same in every part of a URL. */
 bool is_unreserved(char byte);
 
+/* -1 if `digit` is not one. */
+static inline int hex_digit_value(char digit)
+{
+    char c = ascii_lower(digit);
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+/* The number that up to seven digits spell; -1 if one of them is not a digit. */
+int32_t hex_number(struct span digits);
 /* Writes 2 * `size` lower-case digits, and no NUL. */
 void hex_write(char *text, const void *bytes, size_t size);
+/* Writes `count` random lower-case digits, and no NUL. */
+void hex_write_random(char *text, size_t count);
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+/* `text` without the mark that some editors put at the start of a file. */
+struct span utf8_skip_mark(struct span text);
 bool utf8_is_valid(struct span bytes);
 /* The length of the sequence that starts `bytes`, which is not empty; 0 if it is not valid. */
 size_t utf8_read(struct span bytes, uint32_t *code_point);
@@ -28,5 +44,7 @@ size_t utf8_write(char *out, uint32_t code_point);
 
 /* What a backslash and `letter` stand for in JSON; 0 for `u`, and for what is no escape. */
 char json_escaped_byte(char letter);
+/* The code unit of a \uXXXX at the start of `text`, or -1. */
+int32_t json_escaped_unit(struct span text);
 
 #endif

@@ -36,22 +36,6 @@ static inline const char *skip_plain_text(const char *at, const char *end)
     return at;
 }
 
-/* The number in the \uXXXX that starts `text`, or -1. */
-static int32_t escaped_unit(struct span text)
-{
-    static const char digits[16] = "0123456789abcdef";
-    if (text.len < 6 || !span_starts(text, SPAN("\\u")))
-        return -1;
-    int32_t unit = 0;
-    for (size_t i = 2; i < 6; i++) {
-        const char *digit = memchr(digits, ascii_lower(text.ptr[i]), sizeof digits);
-        if (digit == NULL)
-            return -1;
-        unit = unit * 16 + (int32_t)(digit - digits);
-    }
-    return unit;
-}
-
 /* The length of the escape or character that starts `text`; 0 if a string may not hold it. */
 static size_t read_character(struct span text, uint32_t *code_point)
 {
@@ -65,10 +49,10 @@ static size_t read_character(struct span text, uint32_t *code_point)
         *code_point = (uint32_t)meanings[(unsigned char)text.ptr[1]];
         return 2;
     }
-    int32_t unit = escaped_unit(text);
+    int32_t unit = json_escaped_unit(text);
     if (unit < 0)
         return 0;
-    int32_t low = unit >> 10 == 0xd800 >> 10 ? escaped_unit(span_skip(text, 6)) : 0;
+    int32_t low = unit >> 10 == 0xd800 >> 10 ? json_escaped_unit(span_skip(text, 6)) : 0;
     if (low > 0 && low >> 10 == 0xdc00 >> 10) {
         *code_point = (uint32_t)(0x10000 + ((unit & 0x3ff) << 10) + (low & 0x3ff));
         return 12;

@@ -1,10 +1,8 @@
 #include "lib/jw.h"
 
-#include <stdio.h>
-#include <time.h>
-
 #include <endian.h>
 
+#include "lib/clock.h"
 #include "lib/encoding.h"
 
 #define LONGEST_ESCAPE 6 /* \u00ff */
@@ -166,13 +164,7 @@ void jw_hex(struct buf *out, const char *key, struct span bytes)
 
 void jw_time(struct buf *out, const char *key, int64_t time)
 {
-    const int64_t in_a_second = 1000000;
-    time_t seconds = time / in_a_second;
-    struct tm calendar;
-    char text[64];
-    size_t size = strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &calendar));
-    snprintf(text + size, sizeof text - size, ".%06dZ", (int)(time % in_a_second));
-    jw_string(out, key, text);
+    jw_string(out, key, stamp_of(time).text);
 }
 
 void jw_null(struct buf *out, const char *key)

@@ -6,7 +6,6 @@
 
 #define IS_ARRAY UINT32_MAX
 #define NOT_JSON "it is not valid JSON"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* What may come next, between tokens. */
 enum {
@@ -206,11 +205,10 @@ static enum token read_escape(struct tokenizer *r)
 
 static enum token read_unit(struct tokenizer *r)
 {
-    static const char digits[] = "0123456789abcdef";
-    const char *digit = memchr(digits, ascii_lower(take_byte(r)), sizeof digits - 1);
-    if (digit == NULL)
+    int digit = hex_digit_value(take_byte(r));
+    if (digit < 0)
         return refuse(r, NOT_JSON);
-    r->unit = r->unit * 16 + (uint32_t)(digit - digits);
+    r->unit = r->unit * 16 + (uint32_t)digit;
     if (++r->digit_count == 4) {
         keep_unit(r, r->unit);
         r->within = WITHIN_STRING;

@@ -87,10 +87,8 @@ static json_t *document_of_new_session(const struct api_call *call)
 
 static const char *make_token(struct arena *arena)
 {
-    uint8_t random[TOKEN_RANDOM_BYTES];
     char digits[2 * TOKEN_RANDOM_BYTES];
-    random_fill(random, sizeof random);
-    hex_write(digits, random, sizeof random);
+    hex_write_random(digits, sizeof digits);
     return arena_printf(arena, "pst_%.*s", (int)sizeof digits, digits);
 }
 

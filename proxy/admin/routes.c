@@ -1,3 +1,4 @@
+#include "lib/encoding.h"
 #include "proxy/admin/call.h"
 
 #define SESSION "/v1/sessions/*"
@@ -107,8 +108,7 @@ static bool read_query(struct api_call *call, const struct route *route)
 static bool read_body(struct api_call *call, const struct route *route)
 {
     struct span text = span_trim(buf_peek(&call->bytes));
-    if (span_starts(text, SPAN("\xef\xbb\xbf")))
-        text = span_skip(text, 3);
+    text = utf8_skip_mark(text);
     if (text.len == 0)
         text = SPAN("{}");
     json_error_t problem;

@@ -8,7 +8,7 @@
 #include "proxy/audit/logfile.h"
 
 /* A read ends with the record that takes it past this, so bookmarks take turns. */
-#define HELPING (256 * KIB)
+#define READ_AT_ONCE (256 * KIB)
 #define STOP_PATIENCE SECOND
 
 struct feed {
@@ -17,32 +17,25 @@ struct feed {
     char *directory;
 };
 
-/* 0 if the text is not one. */
-static int64_t seq_in(struct span digits)
-{
-    int64_t seq = 0;
-    return span_to_number(digits, UNLIMITED, &seq) ? seq : 0;
-}
-
 static int64_t first_seq_of(const char *file_name)
 {
     struct span name = span_of(file_name);
-    return seq_in(span_cut(&name, '.'));
+    return jr_number(span_cut(&name, '.'));
 }
 
-/* The start of a line that is at most a helping or so before the record `seq`. */
+/* The start of a line that is at most about READ_AT_ONCE before the record `seq`. */
 static int64_t bisect(struct reader *reader, int64_t seq)
 {
     struct stat status = {0};
     fstat(reader->fd, &status);
     int64_t low = 0, high = status.st_size;
-    while (high - low > HELPING) {
+    while (high - low > READ_AT_ONCE) {
         int64_t middle = low + (high - low) / 2;
         struct span line;
         reader_seek(reader, middle);
         bool has_line = reader_next_line(reader, &line); /* the rest of one */
         int64_t start = reader->offset;
-        if (has_line && reader_next_line(reader, &line) && seq_in(jr_get(line, "seq")) <= seq)
+        if (has_line && reader_next_line(reader, &line) && jr_number(jr_get(line, "seq")) <= seq)
             low = start;
         else
             high = middle;
@@ -68,13 +61,13 @@ static bool find_file(const struct feed *feed, struct bookmark *mark)
 }
 
 /* False if the file ends first. */
-static bool read_helping(struct reader *reader, struct bookmark *mark)
+static bool read_some(struct reader *reader, struct bookmark *mark)
 {
     struct span line;
-    for (int64_t size = 0; size < HELPING && mark->next <= mark->last;) {
+    for (int64_t size = 0; size < READ_AT_ONCE && mark->next <= mark->last;) {
         if (!reader_next_line(reader, &line))
             return false;
-        int64_t seq = seq_in(jr_get(line, "seq"));
+        int64_t seq = jr_number(jr_get(line, "seq"));
         if (seq > mark->last) { /* it may yet be cut off and written again */
             mark->next = mark->last + 1;
             break;
@@ -100,7 +93,7 @@ static bool advance(const struct feed *feed, struct bookmark *mark)
     if (is_new_file)
         mark->offset = bisect(&reader, wanted);
     reader_seek(&reader, mark->offset);
-    bool has_more = read_helping(&reader, mark);
+    bool has_more = read_some(&reader, mark);
     bool is_read = reader_close(&reader, &mark->error);
     if (!has_more)
         bookmark_free(mark);

@@ -19,9 +19,8 @@ struct key_file {
 
 static void append_random_hex(struct buf *out, size_t size)
 {
-    char bytes[FINGERPRINT_KEY_SIZE];
-    random_fill(bytes, size);
-    hex_encode(out, (struct span){bytes, size});
+    hex_write_random(buf_reserve(out, 2 * size), 2 * size);
+    buf_commit(out, 2 * size);
 }
 
 static struct span text_of(BIO *memory)

@@ -1,9 +1,6 @@
 #include "proxy/audit/parsed.h"
 
-#include <stdio.h>
 #include <time.h>
-
-#define LAST_SECOND INT64_C(253402300799) /* of the year 9999 */
 
 /* Readers differ on which of two equal keys counts, so a record may not have both. */
 static bool repeats_a_key(const struct record *record, struct span key, uint64_t *seen)
@@ -101,16 +98,4 @@ usec line_time(struct span line)
 {
     usec time = 0;
     return stamp_parse(jr_word(jr_get(line, "time")), &time) ? time : 0;
-}
-
-struct stamp stamp_of(usec time)
-{
-    time = MAX(time, 0);
-    time_t second = MIN(time / SECOND, LAST_SECOND);
-    struct tm calendar;
-    gmtime_r(&second, &calendar);
-    struct stamp stamp;
-    size_t size = strftime(stamp.text, sizeof stamp.text, "%Y-%m-%dT%H:%M:%S", &calendar);
-    snprintf(stamp.text + size, sizeof stamp.text - size, ".%06uZ", (unsigned)(time % SECOND));
-    return stamp;
 }

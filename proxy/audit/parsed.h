@@ -46,10 +46,4 @@ MUST_USE bool stamp_parse(struct span text, usec *time);
 /* The `time` of a line, or 0. */
 usec line_time(struct span line);
 
-struct stamp {
-    char text[sizeof "2026-01-01T00:00:00.000000Z"];
-};
-
-struct stamp stamp_of(usec time);
-
 #endif

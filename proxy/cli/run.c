@@ -32,10 +32,8 @@ static const char *new_run_directory(const char *state_dir, struct arena *arena)
     char when[32];
     time_t now = time(NULL);
     strftime(when, sizeof when, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){0}));
-    uint8_t random[4];
-    char suffix[2 * sizeof random + 1] = "";
-    random_fill(random, sizeof random);
-    hex_write(suffix, random, sizeof random);
+    char suffix[9] = "";
+    hex_write_random(suffix, sizeof suffix - 1);
     return arena_printf(arena, "%s/" RUNS_DIRECTORY "/%s-%s", state_dir, when, suffix);
 }
 

@@ -1,14 +1,13 @@
 #include "proxy/config/text.h"
 
 #include <iconv.h>
-#include <stdlib.h>
 
 #include "lib/encoding.h"
 
 static const struct {
     struct span from, to;
 } replacements[] = {
-    {SPAN_INIT("\xef\xbb\xbf"), SPAN_INIT("")},  /* byte-order mark */
+    {SPAN_INIT(BYTE_ORDER_MARK), SPAN_INIT("")},
     {SPAN_INIT("\xe2\x80\x8b"), SPAN_INIT("")},  /* zero-width space */
     {SPAN_INIT("\xe2\x80\x8e"), SPAN_INIT("")},  /* left-to-right mark */
     {SPAN_INIT("\xe2\x81\xa0"), SPAN_INIT("")},  /* word joiner */
@@ -97,22 +96,12 @@ static void soften_tabs(char *text, size_t len)
     }
 }
 
-/* The number in a \uXXXX at the start of `text`, or 0. */
-static unsigned long escaped_unit(struct span text)
-{
-    char digits[5] = {0};
-    if (text.len < 6 || !span_starts(text, SPAN("\\u")))
-        return 0;
-    memcpy(digits, text.ptr + 2, 4);
-    return strtoul(digits, NULL, 16);
-}
-
 /* JSON escapes a character beyond U+FFFF as two surrogates, which libyaml refuses. Returns how many
  * bytes of `text`, which starts with a backslash, it used. */
 static size_t append_escape(struct buf *out, struct span text)
 {
-    unsigned long high = escaped_unit(text) - 0xd800;
-    unsigned long low = escaped_unit(span_skip(text, 6)) - 0xdc00;
+    unsigned long high = (unsigned long)json_escaped_unit(text) - 0xd800;
+    unsigned long low = (unsigned long)json_escaped_unit(span_skip(text, 6)) - 0xdc00;
     if (high < 0x400 && low < 0x400) {
         buf_printf(out, "\\U%08lx", 0x10000 + (high << 10 | low));
         return 12;

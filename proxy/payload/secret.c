@@ -102,7 +102,7 @@ static bool is_printable(struct span text)
 
 struct secret_value *secret_value_new(struct span text, struct error *error)
 {
-    text = span_trim(span_skip(text, span_starts(text, SPAN("\xef\xbb\xbf")) ? 3 : 0));
+    text = span_trim(utf8_skip_mark(text));
     if (text.len < SECRET_MIN || text.len > SECRET_MAX || !is_printable(text)) {
         fail(error, "it must be one line of %d to %d printable ASCII characters", SECRET_MIN,
              (int)SECRET_MAX);

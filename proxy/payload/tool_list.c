@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
+#include "lib/encoding.h"
+
 #define DATA "data:"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Where in a message the reader is. */
 enum place {

@@ -3,7 +3,6 @@
 #include <endian.h>
 
 #include "lib/encoding.h"
-#include "proxy/policy/escape.h"
 
 enum reading {
     READ_ESCAPE,

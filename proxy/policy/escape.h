@@ -2,16 +2,7 @@
 #ifndef POSTERN_POLICY_ESCAPE_H
 #define POSTERN_POLICY_ESCAPE_H
 
-#include "lib/span.h"
-
-/* -1 if `digit` is not one. */
-static inline int hex_digit_value(char digit)
-{
-    char c = ascii_lower(digit);
-    if (c >= '0' && c <= '9')
-        return c - '0';
-    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
+#include "lib/encoding.h"
 
 struct unescaped {
     char byte;

@@ -87,16 +87,10 @@ struct spelling {
 
 static struct spelling read_percent_u(struct span text)
 {
-    struct spelling found = {0, 6};
-    if (text.len < found.width || !span_starts_nocase(text, SPAN("%u")))
+    if (text.len < 6 || !span_starts_nocase(text, SPAN("%u")))
         return (struct spelling){0};
-    for (size_t i = 2; i < found.width; i++) {
-        int digit = hex_digit_value(text.ptr[i]);
-        if (digit < 0)
-            return (struct spelling){0};
-        found.code = found.code * 16 + (unsigned)digit;
-    }
-    return found;
+    int32_t code = hex_number(span_take(span_skip(text, 2), 4));
+    return code >= 0 ? (struct spelling){(unsigned)code, 6} : (struct spelling){0};
 }
 
 /* As a careless decoder does: overlong forms count. */

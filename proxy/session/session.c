@@ -21,11 +21,10 @@ struct session *session_new(struct oversight *oversight, struct terms *terms, co
     session->holders = 1;
     session->oversight = oversight;
     session->tell.run = on_tell;
-    uint8_t random[SESSION_ID_SIZE / 2];
-    random_fill(random, sizeof random);
-    hex_write(session->id, random, sizeof random);
     if (id != NULL)
         snprintf(session->id, sizeof session->id, "%s", id);
+    else
+        hex_write_random(session->id, SESSION_ID_SIZE - 1);
     session->account = audit_account_new(name, session->id, 0);
     pthread_mutex_init(&session->lock, NULL);
     questions_init(&session->questions);

@@ -26,9 +26,7 @@ struct token_hash token_hash_of(struct span token)
 
 void make_short_id(char id[SHORT_ID_SIZE])
 {
-    uint8_t random[SHORT_ID_SIZE / 2];
-    random_fill(random, sizeof random);
-    hex_write(id, random, sizeof random);
+    hex_write_random(id, SHORT_ID_SIZE - 1);
     id[SHORT_ID_SIZE - 1] = '\0';
 }
 

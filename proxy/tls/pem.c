@@ -3,9 +3,8 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "lib/encoding.h"
 #include "lib/file.h"
-
-#define BYTE_ORDER_MARK SPAN("\xef\xbb\xbf")
 
 const char *openssl_reason(void)
 {
@@ -22,9 +21,7 @@ static BIO *read_tidied(const char *path, struct error *error)
         file_read(path, PEM_FILE_MAX, &text, error) ? mem_must(BIO_new(BIO_s_mem())) : NULL;
     for (struct span rest = buf_peek(&text); tidied != NULL && rest.len > 0;) {
         struct span line = span_cut(&rest, '\n');
-        if (span_starts(line, BYTE_ORDER_MARK))
-            line = span_skip(line, BYTE_ORDER_MARK.len);
-        line = span_trim(line);
+        line = span_trim(utf8_skip_mark(line));
         if (BIO_write(tidied, line.ptr, (int)line.len) < 0 || BIO_write(tidied, "\n", 1) < 0)
             fatal("out of memory");
     }

@@ -66,6 +66,15 @@ TEST(hex_is_in_lower_case_and_in_order)
     buf_free(&text);
 }
 
+TEST(random_hex_has_every_digit_and_nothing_else)
+{
+    char text[2049] = "";
+    hex_write_random(text, sizeof text - 1);
+    ck_assert_uint_eq(strspn(text, "0123456789abcdef"), sizeof text - 1);
+    for (const char *digit = "0123456789abcdef"; *digit != '\0'; digit++)
+        ck_assert_ptr_nonnull(strchr(text, *digit));
+}
+
 TEST(percent_decoding_is_done_once_and_leaves_what_is_not_an_escape)
 {
     struct buf out = {0};
