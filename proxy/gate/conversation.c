@@ -38,13 +38,10 @@ void conversation_prepare(struct exchange *x)
     static const struct span needed[] = {SPAN_INIT("Sec-WebSocket-Key"),
                                          SPAN_INIT("Sec-WebSocket-Version")};
     struct arena *arena = x->request->arena;
-    struct http_fields passed = {0};
-    for (size_t i = 0; i < x->edit.passed.count; i++) {
-        const struct http_field *field = &x->edit.passed.items[i];
-        /* With compression never offered, every message can be read as it is. */
-        bool is_offer = span_equal_nocase(field->name, SPAN("Sec-WebSocket-Extensions"));
-        http_fields_add(is_offer ? &x->edit.stripped : &passed, arena, field->name, field->value);
-    }
+    /* With compression never offered, every message can be read as it is. */
+    struct http_fields passed = http_fields_without(
+        &x->edit.passed, SPAN("Sec-WebSocket-Extensions"), &x->edit.stripped, arena);
+    /* No handshake works without these, so they go even if the header rules stripped them. */
     for (size_t i = 0; i < COUNT_OF(needed); i++) {
         const struct http_field *field = http_fields_find(&x->request->fields, needed[i]);
         if (field == NULL || http_fields_find(&passed, needed[i]) != NULL)

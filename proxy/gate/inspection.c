@@ -131,14 +131,8 @@ void inspection_advance(struct inspection *in)
 /* postern asks for the body itself, so the origin must not ask again. */
 static void strip_expectation(struct exchange *x)
 {
-    struct http_fields passed = {0};
-    for (size_t i = 0; i < x->outbound.fields.count; i++) {
-        const struct http_field *field = &x->outbound.fields.items[i];
-        bool is_expectation = span_equal_nocase(field->name, SPAN("Expect"));
-        http_fields_add(is_expectation ? &x->edit.stripped : &passed, x->request->arena,
-                        field->name, field->value);
-    }
-    x->outbound.fields = passed;
+    x->outbound.fields = http_fields_without(&x->outbound.fields, SPAN("Expect"), &x->edit.stripped,
+                                             x->request->arena);
 }
 
 static void begin_body(struct inspection *in)

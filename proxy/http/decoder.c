@@ -204,7 +204,7 @@ size_t decoder_list_codings(const struct http_fields *fields, struct buf *coding
 {
     size_t count = 0;
     for (size_t i = 0; i < fields->count; i++) {
-        if (!span_equal_nocase(fields->items[i].name, SPAN("Content-Encoding")))
+        if (!http_field_is(&fields->items[i], SPAN("Content-Encoding")))
             continue;
         for (struct span rest = fields->items[i].value; rest.len > 0;) {
             struct span name = span_trim(span_cut(&rest, ','));

@@ -54,8 +54,8 @@ static void on_head(void *owner, struct http_head *head)
 
 static void on_body(void *owner, struct span bytes)
 {
-    struct channel *channel = owner;
-    channel->events->body(channel->owner, bytes);
+    struct h1_client *c = owner;
+    c->channel.events->body(c->channel.owner, bytes);
 }
 
 static void report_outcome(struct h1_client *c)

@@ -45,8 +45,8 @@ static void on_head(void *owner, struct http_head *head)
 
 static void on_body(void *owner, struct span bytes)
 {
-    struct channel *channel = owner;
-    channel->events->body(channel->owner, bytes);
+    struct h1_server *s = owner;
+    s->channel.events->body(s->channel.owner, bytes);
 }
 
 /* The request has ended, well or badly. What follows it waits until it has been answered. */

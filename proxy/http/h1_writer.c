@@ -43,7 +43,7 @@ static void append_fields(struct buf *out, const struct http_head *head, enum h1
     bool owes_length = framing == H1_BY_LENGTH;
     for (size_t i = 0; i < head->fields.count; i++) {
         const struct http_field *field = &head->fields.items[i];
-        if (framing == H1_NO_BODY || !span_equal_nocase(field->name, SPAN("Content-Length"))) {
+        if (framing == H1_NO_BODY || !http_field_is(field, SPAN("Content-Length"))) {
             append_field(out, field->name, field->value);
         } else if (owes_length) {
             append_length(out, field->name, head->body_length);

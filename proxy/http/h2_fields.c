@@ -3,7 +3,7 @@
 #define MOST_PSEUDO_FIELDS 4
 #define HIGHEST_STATUS 999
 
-static void find_flaw(struct h2_block *block, enum fault fault, const char *flaw)
+static void note_flaw(struct h2_block *block, enum fault fault, const char *flaw)
 {
     if (block->flaw != NULL)
         return;
@@ -31,13 +31,13 @@ void h2_block_add(struct h2_block *block, const struct http_limits *limits, stru
     bool is_pseudo = span_starts(name, SPAN(":"));
     block->size += http_fields_size(&(struct http_fields){&(struct http_field){name, value}, 1});
     if ((int64_t)value.len > limits->head_size && span_equal(name, SPAN(":path")))
-        find_flaw(block, FAULT_TARGET_TOO_LONG, "the URL is too long");
+        note_flaw(block, FAULT_TARGET_TOO_LONG, "the URL is too long");
     if (block->size > limits->head_size)
-        find_flaw(block, FAULT_TOO_LARGE, "the head is too large");
+        note_flaw(block, FAULT_TOO_LARGE, "the head is too large");
     if (!is_pseudo && (int64_t)block->fields.count >= limits->field_count)
-        find_flaw(block, FAULT_TOO_LARGE, "too many fields");
+        note_flaw(block, FAULT_TOO_LARGE, "too many fields");
     if (!http_is_token(span_skip(name, is_pseudo ? 1 : 0)) || !http_is_field_value(value))
-        find_flaw(block, FAULT_MALFORMED, "a field has a character that HTTP forbids");
+        note_flaw(block, FAULT_MALFORMED, "a field has a character that HTTP forbids");
     if (block->flaw != NULL)
         return;
     value = arena_copy(block->arena, span_trim(value));
@@ -47,16 +47,11 @@ void h2_block_add(struct h2_block *block, const struct http_limits *limits, stru
         http_fields_add(&block->fields, block->arena, arena_copy(block->arena, name), value);
 }
 
-static bool is_named(const struct http_field *field, struct span name)
-{
-    return span_equal_nocase(field->name, name);
-}
-
 static struct span join_cookies(const struct h2_block *block)
 {
     struct span joined = {0};
     for (size_t i = 0; i < block->fields.count; i++) {
-        if (!is_named(&block->fields.items[i], SPAN("cookie")))
+        if (!http_field_is(&block->fields.items[i], SPAN("cookie")))
             continue;
         if (joined.len > 0)
             joined = arena_extend(block->arena, joined, SPAN("; "));
@@ -78,7 +73,7 @@ static struct http_fields request_fields(const struct h2_block *block)
         const struct http_field *field = &block->fields.items[i];
         if (field == cookie)
             http_fields_add(&fields, block->arena, field->name, join_cookies(block));
-        else if (!is_named(field, SPAN("cookie")))
+        else if (!http_field_is(field, SPAN("cookie")))
             http_fields_add(&fields, block->arena, field->name, field->value);
     }
     return fields;
@@ -90,14 +85,14 @@ static void read_request(struct h2_block *block, struct http_head *head)
     head->target = span_equal(block->method, SPAN("CONNECT")) ? block->authority : block->path;
     head->fields = request_fields(block);
     if (!http_is_token(head->method))
-        find_flaw(block, FAULT_MALFORMED, "the method is not a token");
+        note_flaw(block, FAULT_MALFORMED, "the method is not a token");
 }
 
 static void read_response(struct h2_block *block, struct http_head *head)
 {
     int64_t status = 0;
     if (!span_to_number(block->status, HIGHEST_STATUS, &status) || status < 100)
-        find_flaw(block, FAULT_MALFORMED, "the status is not one");
+        note_flaw(block, FAULT_MALFORMED, "the status is not one");
     head->status = (int)status;
     head->phrase = span_of(http_usual_phrase(head->status));
     head->fields = block->fields;
@@ -113,7 +108,7 @@ void h2_block_to_head(struct h2_block *block, bool ends_stream, struct http_head
     const struct http_field *length = http_fields_find(&head->fields, SPAN("content-length"));
     head->body_length = HTTP_LENGTH_UNKNOWN;
     if (length != NULL && !span_to_number(length->value, UNLIMITED - 1, &head->body_length))
-        find_flaw(block, FAULT_MALFORMED, "content-length is out of range");
+        note_flaw(block, FAULT_MALFORMED, "content-length is out of range");
     bool may_have_body = head->status == 0 || http_status_allows_body(head->status);
     if (ends_stream || block->flaw != NULL || !may_have_body)
         head->body_length = 0;
@@ -160,7 +155,7 @@ struct h2_list h2_list_of_head(const struct http_head *head, struct span scheme,
     }
     for (size_t i = 0; i < head->fields.count; i++) {
         const struct http_field *field = &head->fields.items[i];
-        if (is_named(field, SPAN("Content-Length")))
+        if (http_field_is(field, SPAN("Content-Length")))
             append_length(&list, head, field, arena);
         else if (field != host)
             append(&list, field->name, field->value);

@@ -47,10 +47,22 @@ void http_fields_add(struct http_fields *fields, struct arena *arena, struct spa
     fields->items[fields->count++] = (struct http_field){name, value};
 }
 
+struct http_fields http_fields_without(const struct http_fields *fields, struct span name,
+                                       struct http_fields *removed, struct arena *arena)
+{
+    struct http_fields rest = {0};
+    for (size_t i = 0; i < fields->count; i++) {
+        const struct http_field *field = &fields->items[i];
+        http_fields_add(http_field_is(field, name) ? removed : &rest, arena, field->name,
+                        field->value);
+    }
+    return rest;
+}
+
 const struct http_field *http_fields_find(const struct http_fields *fields, struct span name)
 {
     for (size_t i = 0; i < fields->count; i++)
-        if (span_equal_nocase(fields->items[i].name, name))
+        if (http_field_is(&fields->items[i], name))
             return &fields->items[i];
     return NULL;
 }
@@ -59,14 +71,14 @@ size_t http_fields_count(const struct http_fields *fields, struct span name)
 {
     size_t count = 0;
     for (size_t i = 0; i < fields->count; i++)
-        count += span_equal_nocase(fields->items[i].name, name);
+        count += http_field_is(&fields->items[i], name);
     return count;
 }
 
 bool http_fields_list_has(const struct http_fields *fields, struct span name, struct span token)
 {
     for (size_t i = 0; i < fields->count; i++) {
-        if (!span_equal_nocase(fields->items[i].name, name))
+        if (!http_field_is(&fields->items[i], name))
             continue;
         for (struct span rest = fields->items[i].value; rest.len > 0;)
             if (span_equal_nocase(span_trim(span_cut(&rest, ',')), token))

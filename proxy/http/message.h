@@ -53,6 +53,15 @@ const char *http_version_name(enum http_version version);
 /* Borrows `name` and `value`. Always give one list the same arena. */
 void http_fields_add(struct http_fields *fields, struct arena *arena, struct span name,
                      struct span value);
+
+static inline bool http_field_is(const struct http_field *field, struct span name)
+{
+    return span_equal_nocase(field->name, name);
+}
+
+/* Returns a new list without the fields of that name, and adds those to `removed`. */
+struct http_fields http_fields_without(const struct http_fields *fields, struct span name,
+                                       struct http_fields *removed, struct arena *arena);
 /* The first field of that name in any case, or NULL. */
 const struct http_field *http_fields_find(const struct http_fields *fields, struct span name);
 size_t http_fields_count(const struct http_fields *fields, struct span name);

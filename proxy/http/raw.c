@@ -45,8 +45,8 @@ static void on_ended(void *owner, enum stream_end how)
 
 static void on_drained(void *owner)
 {
-    struct channel *channel = owner;
-    channel->events->drained(channel->owner);
+    struct raw *raw = owner;
+    raw->channel.events->drained(raw->channel.owner);
 }
 
 /* What the peer sent before it left is still passed on. */

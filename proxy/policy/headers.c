@@ -101,11 +101,6 @@ enum field_role field_role(struct span name)
     return method_is_overridden_by(name) ? FIELD_OVERRIDE : FIELD_ORDINARY;
 }
 
-static bool is_named(const struct http_field *field, struct span name)
-{
-    return span_equal_nocase(field->name, name);
-}
-
 /* The names that Connection lists. They are sorted because a head may list thousands. */
 struct hop_names {
     struct span *items;
@@ -128,7 +123,7 @@ static struct hop_names hop_names_of(const struct http_fields *fields, struct ar
 {
     struct hop_names names = {0};
     for (size_t i = 0; i < fields->count; i++) {
-        if (!is_named(&fields->items[i], SPAN("Connection")))
+        if (!http_field_is(&fields->items[i], SPAN("Connection")))
             continue;
         for (struct span rest = fields->items[i].value; rest.len > 0;) {
             struct span name = span_trim(span_cut(&rest, ','));
@@ -318,11 +313,11 @@ struct header_edit headers_for_origin(const struct policy *policy, const struct 
         const struct http_field *field = &received->items[i];
         if (host != NULL && field == host)
             pass_as(&editor, field, authority);
-        else if (is_named(field, SPAN("Content-Length")))
+        else if (http_field_is(field, SPAN("Content-Length")))
             pass(&editor, field);
-        else if (is_named(field, SPAN("TE")))
+        else if (http_field_is(field, SPAN("TE")))
             edit_te(&editor, field);
-        else if (!is_named(field, SPAN("Transfer-Encoding")))
+        else if (!http_field_is(field, SPAN("Transfer-Encoding")))
             edit_field(&editor, field);
     }
     add_set_fields(&editor);
@@ -350,8 +345,8 @@ static struct http_fields fields_for_client(const struct http_fields *head,
     struct http_fields passed = {0};
     for (size_t i = 0; i < received->count; i++) {
         const struct http_field *field = &received->items[i];
-        bool always_crosses =
-            is_head && (is_named(field, SPAN("Content-Length")) || is_named(field, SPAN("Host")));
+        bool always_crosses = is_head && (http_field_is(field, SPAN("Content-Length")) ||
+                                          http_field_is(field, SPAN("Host")));
         if (always_crosses ||
             (is_end_to_end(field->name, &hop) && !IS_LISTED(field->name, not_for_clients)))
             http_fields_add(&passed, arena, field->name, field->value);
