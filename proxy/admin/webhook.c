@@ -24,7 +24,7 @@ struct letter {
 };
 
 struct webhook {
-    struct alert_ear ear;
+    struct alert_listener listener;
     struct audit_log *log;
     const struct registry *registry;
     struct courier *courier;
@@ -141,9 +141,9 @@ static void on_arrival(struct task *task)
     }
 }
 
-static void hear(struct alert_ear *ear, struct span line)
+static void hear(struct alert_listener *listener, struct span line)
 {
-    struct webhook *webhook = CONTAINER_OF(ear, struct webhook, ear);
+    struct webhook *webhook = CONTAINER_OF(listener, struct webhook, listener);
     webhook->counts.heard++;
     if (webhook->counts.queued >= QUEUE_MAX) {
         webhook->counts.dropped++;
@@ -166,7 +166,7 @@ struct webhook *webhook_open(struct audit_log *log, const struct registry *regis
                              const struct egress_setup *egress, struct error *error)
 {
     struct webhook *webhook = mem_alloc(sizeof *webhook);
-    *webhook = (struct webhook){.ear.hear = hear, .log = log, .registry = registry};
+    *webhook = (struct webhook){.listener.hear = hear, .log = log, .registry = registry};
     webhook->courier = courier_new(registry->loop, egress, on_posted, webhook, error);
     if (webhook->courier == NULL) {
         free(webhook);
@@ -175,7 +175,7 @@ struct webhook *webhook_open(struct audit_log *log, const struct registry *regis
     list_init(&webhook->queue);
     timer_init(&webhook->next_attempt, registry->loop, attempt);
     timer_init(&webhook->closing, registry->loop, on_closing_time);
-    audit_lend_ear(log, &webhook->ear);
+    audit_set_alert_listener(log, &webhook->listener);
     return webhook;
 }
 
@@ -191,7 +191,7 @@ void webhook_close(struct webhook *webhook)
 {
     if (webhook == NULL)
         return;
-    audit_lend_ear(webhook->log, NULL);
+    audit_set_alert_listener(webhook->log, NULL);
     timer_start(&webhook->closing, LAST_CHANCE);
     while (webhook->counts.queued >
            (timer_is_running(&webhook->closing) ? 0 : count_arrived(webhook)))

@@ -70,12 +70,9 @@ bool disk_sync(struct disk *disk, const char *path, struct error *error)
         return sync_path(path, fsync, error);
     if (disk->options->sync >= UNLIMITED || disk->unsynced++ > UNSYNCED_MAX)
         return true;
-    struct list one;
     struct unsynced *unsynced = mem_alloc(sizeof *unsynced + strlen(path) + 1);
     memcpy(unsynced->path, path, strlen(path) + 1);
-    list_init(&one);
-    list_append(&one, &unsynced->link);
-    service_give(&disk->syncer, &one);
+    service_give_one(&disk->syncer, &unsynced->link);
     return true;
 }
 

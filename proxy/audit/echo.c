@@ -47,10 +47,7 @@ void echo_lines(struct echo *echo, struct span lines)
     echo->queued_bytes += (int64_t)lines.len;
     echo->queued_lines += line_count;
 
-    struct list one;
-    list_init(&one);
-    list_append(&one, &copy->link);
-    service_give(&echo->service, &one);
+    service_give_one(&echo->service, &copy->link);
 }
 
 /* Whoever shares the descriptor may have made it non-blocking. */

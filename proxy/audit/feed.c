@@ -126,10 +126,7 @@ void feed_read(struct feed *feed, struct bookmark *bookmark, int64_t last)
 {
     bookmark->last = last;
     bookmark->job = (struct job){.done.run = on_back, .home = &feed->home};
-    struct list one;
-    list_init(&one);
-    list_append(&one, &bookmark->job.done.link);
-    service_give(&feed->service, &one);
+    service_give_one(&feed->service, &bookmark->job.done.link);
 }
 
 void bookmark_free(struct bookmark *bookmark)
@@ -142,9 +139,7 @@ struct feed *feed_start(const char *directory, struct loop *loop, struct error *
 {
     struct feed *feed = mem_zalloc(1, sizeof *feed);
     feed->directory = mem_strdup(directory);
-    feed->home.loop = loop;
-    pthread_mutex_init(&feed->home.lock, NULL);
-    list_init(&feed->home.unclaimed);
+    job_home_init(&feed->home, loop);
     service_init(&feed->service);
     if (service_start(&feed->service, "audit-feed", run_feed, feed, error))
         return feed;
@@ -161,7 +156,5 @@ void feed_stop(struct feed *feed)
         free(feed);
         return;
     }
-    pthread_mutex_lock(&feed->home.lock);
-    feed->home.loop = NULL;
-    pthread_mutex_unlock(&feed->home.lock);
+    job_home_close(&feed->home);
 }

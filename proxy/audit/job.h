@@ -12,6 +12,22 @@ struct job_home {
     struct list unclaimed; /* the tasks of jobs that came home after that */
 };
 
+/* With a NULL `loop`, jobs come home to `unclaimed` from the start. */
+static inline void job_home_init(struct job_home *home, struct loop *loop)
+{
+    pthread_mutex_init(&home->lock, NULL);
+    home->loop = loop;
+    list_init(&home->unclaimed);
+}
+
+/* No job is posted to the loop after this. */
+static inline void job_home_close(struct job_home *home)
+{
+    pthread_mutex_lock(&home->lock);
+    home->loop = NULL;
+    pthread_mutex_unlock(&home->lock);
+}
+
 struct job {
     struct task done; /* runs on the port's loop; until then its link is in the thread's queue */
     struct job_home *home;

@@ -131,9 +131,9 @@ int64_t audit_written_seq(const struct audit_log *log)
     return log->writer.written_seq;
 }
 
-void audit_lend_ear(struct audit_log *log, struct alert_ear *ear)
+void audit_set_alert_listener(struct audit_log *log, struct alert_listener *listener)
 {
-    pthread_mutex_lock(&log->writer.ear_lock);
-    log->writer.ear = ear;
-    pthread_mutex_unlock(&log->writer.ear_lock);
+    pthread_mutex_lock(&log->writer.listener_lock);
+    log->writer.listener = listener;
+    pthread_mutex_unlock(&log->writer.listener_lock);
 }

@@ -35,12 +35,12 @@ int64_t audit_written_seq(const struct audit_log *log);
 
 /* Embed it to be given each `alert` record once it is written. `hear` runs on the writer's thread,
  * and must not wait for anything. */
-struct alert_ear {
-    void (*hear)(struct alert_ear *ear, struct span line);
+struct alert_listener {
+    void (*hear)(struct alert_listener *listener, struct span line);
 };
 
-/* In place of any earlier one, which is not called again. `ear` may be NULL. */
-void audit_lend_ear(struct audit_log *log, struct alert_ear *ear);
+/* In place of any earlier one, which is not called again. `listener` may be NULL. */
+void audit_set_alert_listener(struct audit_log *log, struct alert_listener *listener);
 
 /* Borrows `loop`; from then on the port belongs to the thread that runs it. */
 struct audit_port *audit_port_open(struct audit_log *log, struct loop *loop);

@@ -316,11 +316,9 @@ struct audit_port *port_new(struct loop *loop, struct writer *writer, struct sto
         .store = store,
         .digest = digest_new(),
         .redactor = redactor_new(&store->disk->options->redact, writer->chain.keys->fingerprint),
-        .home.loop = loop,
         .hand_over.run = hand_over,
     };
-    pthread_mutex_init(&port->home.lock, NULL);
-    list_init(&port->home.unclaimed);
+    job_home_init(&port->home, loop);
     list_init(&port->watchers);
     list_init(&port->away);
     list_init(&port->for_store);
@@ -367,9 +365,7 @@ bool audit_port_flush(struct audit_port *port)
 void audit_port_close(struct audit_port *port)
 {
     audit_port_flush(port);
-    pthread_mutex_lock(&port->home.lock);
-    port->home.loop = NULL;
-    pthread_mutex_unlock(&port->home.lock);
+    job_home_close(&port->home);
     catch_up(port);
     hand_over(&port->hand_over);
     timer_stop(&port->tick);

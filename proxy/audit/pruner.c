@@ -3,100 +3,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/file.h"
 #include "lib/jw.h"
 #include "proxy/audit/parsed.h"
+#include "proxy/audit/prune_order.h"
 
 #define LOOK_INTERVAL SECOND
 #define WAIT_INTERVAL (5 * MILLISECOND)
-#define WORK_PATIENCE HOUR
 /* A look at a large log takes long, so the next is put off until it was this small a share. */
 #define RESTING_FACTOR 50
-
-/* Orders */
-
-struct order_path {
-    char text[PATH_MAX];
-};
-
-static struct order_path order_path(const char *state_dir, const char *stage)
-{
-    struct order_path path;
-    snprintf(path.text, sizeof path.text, "%s/prune.%s", state_dir, stage);
-    return path;
-}
-
-#define LEFT(state_dir) (order_path(state_dir, "order").text)
-#define TAKEN(state_dir) (order_path(state_dir, "taken").text)
-
-/* AGE SIZE EXPIRY, and a session if it is for one. */
-struct order {
-    char text[80 + PRUNE_SESSION_MAX];
-    struct retention_goal goal;
-};
-
-/* False also for one whose sender has given up, so that none acts long after it was meant. */
-static bool read_order(const char *path, struct order *order)
-{
-    *order = (struct order){.goal.may_thin = true};
-    ssize_t size = readlink(path, order->text, sizeof order->text - 1);
-    struct span rest = {order->text, (size_t)MAX(size, 0)};
-    usec expires = 0;
-    bool is_valid = span_to_number(span_cut(&rest, ' '), UNLIMITED, &order->goal.limits.age) &&
-                    span_to_number(span_cut(&rest, ' '), UNLIMITED, &order->goal.limits.size) &&
-                    span_to_number(span_cut(&rest, ' '), UNLIMITED, &expires);
-    order->goal.session = rest.len > 0 ? rest.ptr : NULL;
-    return is_valid && clock_wall() < expires;
-}
-
-bool prune_order_leave(const char *state_dir, struct retention_goal goal, struct error *error)
-{
-    struct order order;
-    if (read_order(LEFT(state_dir), &order))
-        return fail(error, "another `audit prune` is waiting on %s", state_dir);
-    prune_order_withdraw(state_dir);
-    snprintf(order.text, sizeof order.text, "%" PRId64 " %" PRId64 " %" PRId64 " %s",
-             goal.limits.age, goal.limits.size, clock_wall() + PRUNE_ORDER_PATIENCE,
-             goal.session != NULL ? goal.session : "");
-    return symlink(order.text, LEFT(state_dir)) == 0 ||
-           fail(error, "cannot write in %s: %m", state_dir);
-}
-
-void prune_order_withdraw(const char *state_dir)
-{
-    unlink(LEFT(state_dir));
-}
-
-static bool await_removal(const char *path, usec patience)
-{
-    struct stat status;
-    for (usec deadline = clock_now() + patience; lstat(path, &status) == 0; usleep(WAIT_INTERVAL))
-        if (clock_now() > deadline)
-            return false;
-    return true;
-}
-
-bool prune_order_await(const char *state_dir, struct error *error)
-{
-    if (await_removal(LEFT(state_dir), PRUNE_ORDER_PATIENCE) &&
-        await_removal(TAKEN(state_dir), WORK_PATIENCE))
-        return true;
-    prune_order_withdraw(state_dir);
-    return fail(error, "the postern that holds %s has not answered", state_dir);
-}
 
 /* Errands for the writer */
 
 static void errand_init(struct errand *errand)
 {
-    pthread_mutex_init(&errand->home.lock, NULL);
-    list_init(&errand->home.unclaimed);
+    job_home_init(&errand->home, NULL);
     errand->batch.job.home = &errand->home;
     errand->batch.entries = &errand->entry;
 }
@@ -114,11 +38,8 @@ static bool is_out(struct errand *errand)
  */
 static void run_errand(struct pruner *pruner, struct errand *errand)
 {
-    struct list one;
-    list_init(&one);
-    list_append(&one, &errand->batch.job.done.link);
     errand->was_sent = true;
-    service_give(&pruner->writer->service, &one);
+    service_give_one(&pruner->writer->service, &errand->batch.job.done.link);
     while (is_out(errand) && !disk_is_failing(pruner->disk))
         usleep(WAIT_INTERVAL);
 }
@@ -188,16 +109,11 @@ static void prune(struct pruner *pruner, struct retention_goal goal, bool is_ord
 
 static void take_order(struct pruner *pruner)
 {
-    struct order order;
-    if (!read_order(LEFT(pruner->state_dir), &order))
+    struct prune_order order;
+    if (!prune_order_take(pruner->state_dir, &order))
         return;
-    int mark = open(TAKEN(pruner->state_dir), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (mark >= 0) {
-        close(mark);
-        prune_order_withdraw(pruner->state_dir);
-    }
     prune(pruner, order.goal, true);
-    unlink(mark >= 0 ? TAKEN(pruner->state_dir) : LEFT(pruner->state_dir));
+    prune_order_finish(pruner->state_dir, &order);
 }
 
 static void *run_pruner(void *context)
@@ -207,7 +123,7 @@ static void *run_pruner(void *context)
     limits.age = limits.age > 0 ? limits.age : UNLIMITED;
     limits.size = limits.size > 0 ? limits.size : UNLIMITED;
     usec due = MIN(limits.age, limits.size) < UNLIMITED ? 0 : UNLIMITED;
-    unlink(TAKEN(pruner->state_dir));
+    prune_order_forget_taken(pruner->state_dir);
     struct list none;
     do {
         take_order(pruner);

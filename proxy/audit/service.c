@@ -72,6 +72,14 @@ void service_give(struct service *service, struct list *items)
         pthread_cond_signal(&service->wake);
 }
 
+void service_give_one(struct service *service, struct list *link)
+{
+    struct list one;
+    list_init(&one);
+    list_append(&one, link);
+    service_give(service, &one);
+}
+
 /* False once the time is up or the service is stopping. */
 static bool wait_until(struct service *service, usec deadline)
 {

@@ -30,6 +30,8 @@ MUST_USE bool service_stop(struct service *service, usec deadline);
 
 /* From any thread: moves all of `items` to the queue. */
 void service_give(struct service *service, struct list *items);
+/* The same for one item, whose `link` is in no list. */
+void service_give_one(struct service *service, struct list *link);
 /* On the service's thread: waits for items, until `deadline` at most, which may be UNLIMITED, and
  * moves them to `items`. False once the service is stopping and has no more. */
 bool service_take(struct service *service, struct list *items, usec deadline);

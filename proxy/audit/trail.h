@@ -87,7 +87,6 @@ struct timings {
 };
 
 struct response_record {
-    struct span method;
     const struct url *url;
     int status; /* what the client was told; 0 if nothing */
     const struct http_fields *headers, *trailers, *request_trailers; /* each may be NULL */

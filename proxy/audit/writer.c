@@ -6,7 +6,7 @@ void writer_init(struct writer *writer, struct disk *disk, const struct keys *ke
 {
     *writer = (struct writer){0};
     service_init(&writer->service);
-    pthread_mutex_init(&writer->ear_lock, NULL);
+    pthread_mutex_init(&writer->listener_lock, NULL);
     chain_init(&writer->chain, disk, keys);
 }
 
@@ -41,10 +41,10 @@ static void publish(struct writer *writer)
     atomic_store_explicit(&writer->written_seq, writer->chain.seq, memory_order_release);
     if (buf_len(alerts) == 0)
         return;
-    pthread_mutex_lock(&writer->ear_lock);
-    for (struct span rest = buf_peek(alerts); writer->ear != NULL && rest.len > 0;)
-        writer->ear->hear(writer->ear, span_cut(&rest, '\n'));
-    pthread_mutex_unlock(&writer->ear_lock);
+    pthread_mutex_lock(&writer->listener_lock);
+    for (struct span rest = buf_peek(alerts); writer->listener != NULL && rest.len > 0;)
+        writer->listener->hear(writer->listener, span_cut(&rest, '\n'));
+    pthread_mutex_unlock(&writer->listener_lock);
     buf_free(alerts);
 }
 

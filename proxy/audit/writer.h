@@ -23,8 +23,8 @@ struct writer {
     struct recovery *recovery;
     int64_t lost; /* how many records were given up at the stop */
     _Atomic int64_t written_seq;
-    pthread_mutex_t ear_lock;
-    struct alert_ear *ear; /* under that lock; may be NULL */
+    pthread_mutex_t listener_lock;
+    struct alert_listener *listener; /* under that lock; may be NULL */
 };
 
 void writer_init(struct writer *writer, struct disk *disk, const struct keys *keys);

@@ -3,9 +3,10 @@
 
 #include "lib/file.h"
 #include "lib/jw.h"
+#include "proxy/audit/keys.h"
 #include "proxy/audit/log.h"
 #include "proxy/audit/manifest.h"
-#include "proxy/audit/pruner.h"
+#include "proxy/audit/prune_order.h"
 #include "proxy/cli/audit.h"
 #include "proxy/config/typed.h"
 #include "proxy/server/process.h"

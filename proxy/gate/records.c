@@ -180,7 +180,6 @@ void record_end(struct exchange *x)
     x->timings.total = clock_now() - x->began;
     struct http_fields trailers = mask_fields(&x->mask, x->upload.trailers, x->request->arena);
     struct response_record record = {
-        .method = x->request->method,
         .url = &x->url,
         .status = x->status,
         .headers = x->response != NULL ? &x->response->fields : NULL,

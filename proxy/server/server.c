@@ -192,7 +192,7 @@ static bool open_webhook(struct server *s, struct error *error)
     s->webhook = webhook_open(s->setup.log, &s->registry, &s->setup.egress, error);
     /* A replay uses no network, and nobody should be woken for an old alert. */
     if (s->setup.understudy != NULL)
-        audit_lend_ear(s->setup.log, NULL);
+        audit_set_alert_listener(s->setup.log, NULL);
     return s->webhook != NULL;
 }
 
