@@ -11,7 +11,7 @@
 #define READ_SIZE (16 * KIB)
 #define LINKS_MAX 40 /* as in the kernel */
 
-static char *printed(const char *first, const char *between, const char *last)
+static char *concatenate(const char *first, const char *between, const char *last)
 {
     char *text = NULL;
     return mem_must(asprintf(&text, "%s%s%s", first, between, last) < 0 ? NULL : text);
@@ -21,7 +21,7 @@ char *file_join(const char *directory, const char *name)
 {
     if (name[0] == '/' || directory[0] == '\0')
         return mem_strdup(name);
-    return printed(directory, span_ends(span_of(directory), SPAN("/")) ? "" : "/", name);
+    return concatenate(directory, span_ends(span_of(directory), SPAN("/")) ? "" : "/", name);
 }
 
 char *file_parent(const char *path)
@@ -85,7 +85,7 @@ static bool follow_first_link(char **path, const struct stat *avoided, bool *is_
             continue;
         target[size] = '\0';
         start[target[0] == '/' ? 0 : parent_len] = '\0';
-        char *followed = printed(start, target, end);
+        char *followed = concatenate(start, target, end);
         free(*path);
         *path = followed;
         return true;
@@ -104,8 +104,7 @@ bool file_leads_through(const char *path, const char *directory)
     return is_met;
 }
 
-/* Closes `fd`, if it is open, and keeps errno. */
-static void close_quietly(int fd)
+void file_close_keeping_errno(int fd)
 {
     int cause = errno;
     if (fd >= 0)
@@ -132,7 +131,7 @@ bool file_read(const char *path, int64_t limit, struct buf *out, struct error *e
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     bool done = fd >= 0 && read_to_end(fd, limit, out);
-    close_quietly(fd);
+    file_close_keeping_errno(fd);
     if (!done && errno == EFBIG)
         return fail(error, "cannot read %s: it is larger than the limit of %lld bytes", path,
                     (long long)limit);
@@ -155,7 +154,7 @@ bool file_sync_dir(const char *path, struct error *error)
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* EINVAL is a file system that has no such operation, and so nothing to wait for. */
     bool done = fd >= 0 && (fsync(fd) == 0 || errno == EINVAL);
-    close_quietly(fd);
+    file_close_keeping_errno(fd);
     return done || fail(error, "cannot sync the directory %s: %m", path);
 }
 
@@ -169,7 +168,7 @@ static bool sync_parent(const char *path, struct error *error)
 
 bool file_replace(const char *path, struct span bytes, mode_t mode, struct error *error)
 {
-    char *draft = printed(path, ".", "XXXXXX");
+    char *draft = concatenate(path, ".", "XXXXXX");
     int fd = mkostemp(draft, O_CLOEXEC);
     bool done = fd >= 0 && file_write_all(fd, bytes) && fchmod(fd, mode) == 0 && fsync(fd) == 0 &&
                 rename(draft, path) == 0;
@@ -178,7 +177,7 @@ bool file_replace(const char *path, struct span bytes, mode_t mode, struct error
         unlink(draft);
         errno = cause;
     }
-    close_quietly(fd);
+    file_close_keeping_errno(fd);
     free(draft);
     return done ? sync_parent(path, error) : fail(error, "cannot write %s: %m", path);
 }

@@ -22,6 +22,9 @@ bool file_is_missing(const char *path);
  * those who can write there have a say in what it opens. In doubt, true. */
 bool file_leads_through(const char *path, const char *directory);
 
+/* Closes `fd` unless it is -1, and leaves errno at the cause of an earlier failure. */
+void file_close_keeping_errno(int fd);
+
 /* Appends the whole file, which may be a pipe, to `out`. One of more than `limit` bytes fails with
  * EFBIG. A call that fails may have appended a part. */
 MUST_USE bool file_read(const char *path, int64_t limit, struct buf *out, struct error *error);

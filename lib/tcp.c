@@ -7,6 +7,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include "lib/file.h"
 #include "lib/stream_impl.h"
 
 /* This much is worth a system call of its own, so it does not wait for the end of the turn. */
@@ -398,9 +399,7 @@ int tcp_listen(struct endpoint address)
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
     if (bind(fd, (struct sockaddr *)&storage, size) == 0 && listen(fd, LISTEN_BACKLOG) == 0)
         return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
+    file_close_keeping_errno(fd);
     return -1;
 }
 

@@ -1,8 +1,8 @@
 #include "lib/udp.h"
 
-#include <errno.h>
 #include <netinet/in.h>
-#include <unistd.h>
+
+#include "lib/file.h"
 
 #define V4_OFFSET 12 /* in a mapped address */
 
@@ -27,9 +27,7 @@ int udp_bind(struct endpoint address)
         turn_on(fd, IPPROTO_IPV6, IPV6_V6ONLY);
     if (bind(fd, (struct sockaddr *)&storage, size) == 0)
         return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
+    file_close_keeping_errno(fd);
     return -1;
 }
 

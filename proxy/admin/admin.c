@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "lib/file.h"
 #include "lib/tcp.h"
 #include "proxy/admin/call.h"
 #include "proxy/audit/feed.h"
@@ -179,9 +180,7 @@ static int bind_socket(int state_fd)
         (fchmod(fd, 0600) == 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
          listen(fd, BACKLOG) == 0))
         return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
+    file_close_keeping_errno(fd);
     return -1;
 }
 

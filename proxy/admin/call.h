@@ -48,14 +48,14 @@ struct api_call {
     struct session *created; /* held, if the call has made one */
 };
 
-struct route {
+struct api_route {
     const char *method, *path;
     const char *fields; /* of its body, and as ?NAME of its query; with a space after each */
     void (*handle)(struct api_call *call);
 };
 
 /* routes.c. A zeroed one follows the last. */
-extern const struct route api_routes[];
+extern const struct api_route api_routes[];
 /* Finds the call's route, reads its body, and has it handled. */
 void api_dispatch(struct api_call *call);
 

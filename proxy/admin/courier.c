@@ -35,8 +35,7 @@ static void hang_up(struct courier *courier)
     egress_cancel(&courier->call);
     if (courier->channel != NULL)
         channel_release(courier->channel);
-    if (courier->response != NULL)
-        http_head_free(courier->response);
+    http_head_free(courier->response);
     courier->channel = NULL;
     courier->response = NULL;
 }
@@ -76,7 +75,7 @@ static void on_end(void *owner, struct http_fields trailers)
     (void)owner, (void)trailers;
 }
 
-static void on_news(void *owner)
+static void on_other_event(void *owner)
 {
     (void)owner;
 }
@@ -124,8 +123,8 @@ static void on_called(struct call *call)
     static const struct channel_events events = {.head = on_head,
                                                  .body = on_body,
                                                  .end = on_end,
-                                                 .hung_up = on_news,
-                                                 .drained = on_news,
+                                                 .hung_up = on_other_event,
+                                                 .drained = on_other_event,
                                                  .failed = on_failed};
     struct courier *courier = CONTAINER_OF(call, struct courier, call);
     courier->channel = call->channel;

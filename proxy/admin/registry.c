@@ -189,7 +189,7 @@ static struct member *find_rival(const struct registry *registry, const struct c
     return NULL;
 }
 
-static void see_off(struct member *member)
+static void remove_configured(struct member *member)
 {
     struct registry *registry = member->registry;
     bool had_ended = session_has_ended(member->session);
@@ -217,7 +217,7 @@ static void renew(struct member *member)
 {
     struct charter *charter = member->next_charter;
     if (charter == NULL) {
-        (member->charter_json == NULL ? see_off : member_forget)(member);
+        (member->charter_json == NULL ? remove_configured : member_forget)(member);
         return;
     }
     struct terms *terms = terms_hold(member_terms(member));
@@ -230,7 +230,8 @@ static void renew(struct member *member)
     charter_release(charter);
 }
 
-static struct member *welcome(struct registry *registry, const struct session_config *session)
+static struct member *add_configured(struct registry *registry,
+                                     const struct session_config *session)
 {
     struct charter *charter = charter_of(registry->config, session);
     struct token_hash token = token_hash_of(span_of(session->token != NULL ? session->token : ""));
@@ -276,7 +277,7 @@ bool registry_reconfigure(struct registry *registry, const struct config *config
         renew(member_of(link));
     for (size_t i = 0; i < config->session_count; i++)
         if (registry_find(registry, span_of(config->sessions[i].name)) == NULL)
-            announce(welcome(registry, &config->sessions[i]));
+            announce(add_configured(registry, &config->sessions[i]));
     list_each (link, &registry->members)
         directory_claim_free_sources(&registry->directory, member_of(link)->session);
     directory_unlock(&registry->directory);
@@ -335,8 +336,7 @@ static void make_way(struct registry *registry)
 {
     for (struct member *rival; (rival = find_rival(registry, registry->config)) != NULL;) {
         say("warning: the session %s is revoked, since the configuration now has its name, its "
-            "certificate or a "
-            "source of it",
+            "certificate or a source of it",
             rival->session->name);
         session_stop(rival->session, STOP_REVOKED);
     }
@@ -358,7 +358,7 @@ bool registry_open(struct registry *registry, const struct config *config, const
         return false;
     make_way(registry);
     for (size_t i = 0; i < config->session_count; i++)
-        welcome(registry, &config->sessions[i]);
+        add_configured(registry, &config->sessions[i]);
     if (state_file == NULL)
         return true;
     registry->journal = journal_open(state_file, registry->loop, config->audit.timeout,

@@ -4,7 +4,7 @@
 #define SESSION "/v1/sessions/*"
 #define WHO "by reason " /* every change may say who makes it, and why */
 
-const struct route api_routes[] = {
+const struct api_route api_routes[] = {
     {"POST", "/v1/sessions", "name policy ttl certificate sources labels secrets " WHO,
      api_create_session},
     {"GET", "/v1/sessions", "?state ?label ?limit ?after ", api_list_sessions},
@@ -48,19 +48,19 @@ static bool path_fits(struct span path, struct span pattern, struct span operand
     return path.len == 0 && pattern.len == 0;
 }
 
-static bool is_open_to(const struct route *route, const struct api_peer *peer)
+static bool is_open_to(const struct api_route *route, const struct api_peer *peer)
 {
     return api_peer_is_trusted(peer) || route->handle == api_metrics ||
            route->handle == api_health || route->handle == api_readiness;
 }
 
-static const struct route *find_route(struct api_call *call)
+static const struct api_route *find_route(struct api_call *call)
 {
     struct span path = call->request->target;
     call->query = path;
     path = span_cut(&call->query, '?');
     const char *other_method = NULL;
-    for (const struct route *route = api_routes; route->path != NULL; route++) {
+    for (const struct api_route *route = api_routes; route->path != NULL; route++) {
         if (!is_open_to(route, call->peer) ||
             !path_fits(path, span_of(route->path), call->operands))
             continue;
@@ -78,7 +78,7 @@ static const struct route *find_route(struct api_call *call)
 }
 
 /* `mark` is "?" for a parameter of the query, and "" for a field of the body. */
-static bool is_taken(struct api_call *call, const struct route *route, const char *mark,
+static bool is_taken(struct api_call *call, const struct api_route *route, const char *mark,
                      struct span name)
 {
     struct span fields = span_trim(span_of(route->fields));
@@ -95,7 +95,7 @@ static bool is_taken(struct api_call *call, const struct route *route, const cha
 
 /* One that was ignored could widen a call, as from some sessions to all. A call that takes nothing
  * cannot be widened, and monitors like to add parameters of their own. */
-static bool read_query(struct api_call *call, const struct route *route)
+static bool read_query(struct api_call *call, const struct api_route *route)
 {
     for (struct span rest = call->query; rest.len > 0 && route->fields[0] != '\0';) {
         struct span parameter = span_cut(&rest, '&');
@@ -105,7 +105,7 @@ static bool read_query(struct api_call *call, const struct route *route)
     return true;
 }
 
-static bool read_body(struct api_call *call, const struct route *route)
+static bool read_body(struct api_call *call, const struct api_route *route)
 {
     struct span text = span_trim(buf_peek(&call->bytes));
     text = utf8_skip_mark(text);
@@ -132,7 +132,7 @@ static bool read_body(struct api_call *call, const struct route *route)
 
 void api_dispatch(struct api_call *call)
 {
-    const struct route *route = find_route(call);
+    const struct api_route *route = find_route(call);
     if (route != NULL && read_query(call, route) && read_body(call, route))
         route->handle(call);
 }

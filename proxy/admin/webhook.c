@@ -86,7 +86,7 @@ static void begin_first(struct webhook *webhook)
         timer_start(&webhook->next_attempt, 0);
 }
 
-static bool may_pass(int status)
+static bool is_worth_retrying(int status)
 {
     return status == 0 || status == 408 || status == 429 || status >= 500;
 }
@@ -97,7 +97,7 @@ static void on_posted(void *owner, int status, const char *problem)
     struct letter *letter = letter_of(webhook->queue.next);
     config_free(webhook->config);
     webhook->config = NULL;
-    if (may_pass(status) && webhook->attempts < ATTEMPTS_MAX) {
+    if (is_worth_retrying(status) && webhook->attempts < ATTEMPTS_MAX) {
         timer_start(&webhook->next_attempt, webhook->pause);
         webhook->pause *= PAUSE_GROWTH;
         return;

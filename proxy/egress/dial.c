@@ -242,7 +242,8 @@ static void look_up_parent(struct timer *guard_patience)
 }
 
 /* The parent may pick any of the addresses, so all must be allowed. */
-static void on_resolved_for_guard(struct lookup *lookup, struct ips addresses, const char *problem)
+static void on_resolved_behind_parent(struct lookup *lookup, struct ips addresses,
+                                      const char *problem)
 {
     (void)problem;
     struct dial *dial = CONTAINER_OF(lookup, struct dial, lookup);
@@ -284,7 +285,7 @@ void dial_start(struct egress *egress, struct call *call)
     dial->parent = is_carried ? &config->upstream.parent : NULL;
     dial->claim = mem_alloc(sizeof *dial->claim);
     *dial->claim = (struct claim){{.run = give_back}, census, call->session};
-    dial->lookup.done = is_carried ? on_resolved_for_guard : on_origin_resolved;
+    dial->lookup.done = is_carried ? on_resolved_behind_parent : on_origin_resolved;
     dial->race.done = on_connected;
     timer_init(&dial->deadline, egress->loop, on_deadline);
     timer_init(&dial->guard_patience, egress->loop, look_up_parent);

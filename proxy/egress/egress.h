@@ -43,7 +43,7 @@ struct guarded {
 struct call {
     struct session *session;
     const struct url *url;   /* with SCHEME_NONE, the channel is a raw one */
-    const struct rule *rule; /* that allowed it; NULL for a miss let through */
+    const struct rule *rule; /* that allowed it; NULL if the policy is not enforced */
     enum dialect dialect;
     bool needs_new_connection; /* one made since the call began */
     void (*done)(struct call *call);

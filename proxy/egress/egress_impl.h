@@ -1,4 +1,4 @@
-/* egress_impl.h: what the files of this room share. */
+/* egress_impl.h: what the files of this folder share. */
 #ifndef POSTERN_EGRESS_EGRESS_IMPL_H
 #define POSTERN_EGRESS_EGRESS_IMPL_H
 

@@ -104,6 +104,7 @@ static int64_t surplus(const struct pool *pool)
     return (int64_t)pool->idle_count - (int64_t)pool->egress->setup->assured_idle;
 }
 
+/* Keeps it in the lists that say whether it has room for a call, and whether it carries none. */
 static void file_under(struct pooled *pooled, bool is_spare, bool is_idle)
 {
     struct route *route = pooled->route;
@@ -118,6 +119,7 @@ static void file_under(struct pooled *pooled, bool is_spare, bool is_idle)
         timer_start(&pool->sweep, MIN(patience, SURPLUS_SWEEP));
 }
 
+/* A new connection has shown how many calls it can carry, so it no longer counts as on its way. */
 static void keep_promise(struct pooled *pooled, size_t capacity)
 {
     if (!pooled->is_promised)
@@ -270,12 +272,15 @@ void pool_withdraw(struct call *call, bool has_failed)
         route->promised--;
         serve_later(route);
     }
-    /* Or those who wait would fail one after another, each in its own time. */
+    /* The calls that wait then each dial at once. Otherwise they would wait for one dial after
+     * another to fail. */
     if (has_failed)
         route->capacity = 1;
     release_route(route);
 }
 
+/* Gives each waiting call a spare connection, or has it dial if the connections that are on their
+ * way are not expected to have room for all who wait. */
 static void serve(struct task *task)
 {
     struct route *route = CONTAINER_OF(task, struct route, serve);

@@ -16,7 +16,7 @@ struct client {
 
 /* Once its address is known: counts it, and returns whether there is room for it. */
 bool client_enter(struct client *client);
-/* That, and the one below that suits the door. */
+/* Calls client_enter(), and then the function below that serves `door`. */
 void client_serve(struct client *client, enum door door);
 
 bool comes_from_balancer(const struct client *client);

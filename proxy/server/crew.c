@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-struct hand {
+struct slot {
     struct crew *crew;
     struct worker *worker;
     struct task stopped, reviewed;
@@ -11,7 +11,7 @@ struct hand {
 
 struct crew {
     struct loop *control;
-    struct hand hands[WORKERS_MAX];
+    struct slot slots[WORKERS_MAX];
     size_t count, running;
     struct door_socket *sockets;
     struct listener **listeners; /* the first worker's, once it has run `listen` */
@@ -30,22 +30,22 @@ struct closing_order {
 
 static struct loop *accepting_loop(struct crew *crew)
 {
-    return worker_loop(crew->hands[0].worker);
+    return worker_loop(crew->slots[0].worker);
 }
 
 static void on_accepted(void *context, enum door door, int fd, struct endpoint peer)
 {
     struct crew *crew = context;
-    struct worker *lightest = crew->hands[0].worker;
+    struct worker *lightest = crew->slots[0].worker;
     for (size_t i = 1; i < crew->count; i++)
-        if (worker_load(crew->hands[i].worker) < worker_load(lightest))
-            lightest = crew->hands[i].worker;
+        if (worker_load(crew->slots[i].worker) < worker_load(lightest))
+            lightest = crew->slots[i].worker;
     worker_give(lightest, accepting_loop(crew), door, fd, peer);
 }
 
 static void on_datagrams(void *context, int fd)
 {
-    worker_read_datagrams(((struct crew *)context)->hands[0].worker, fd);
+    worker_read_datagrams(((struct crew *)context)->slots[0].worker, fd);
 }
 
 static void on_listen(struct task *task)
@@ -70,7 +70,7 @@ void crew_listen(struct crew *crew, struct doors *doors)
 static void stop_workers(struct crew *crew, usec patience)
 {
     for (size_t i = 0; i < crew->count; i++)
-        worker_stop(crew->hands[i].worker, patience);
+        worker_stop(crew->slots[i].worker, patience);
 }
 
 /* On the thread that accepts, so that no worker is given a connection after it was told to stop. */
@@ -98,7 +98,7 @@ void crew_stop(struct crew *crew, usec patience)
 void crew_hurry(struct crew *crew)
 {
     for (size_t i = 0; i < crew->count; i++)
-        worker_hurry(crew->hands[i].worker);
+        worker_hurry(crew->slots[i].worker);
 }
 
 static void advance_reviews(struct crew *crew)
@@ -110,11 +110,11 @@ static void advance_reviews(struct crew *crew)
             return;
         crew->wants_review = false;
         list_splice(&crew->after_this_review, &crew->after_next_review);
-        for (struct hand *hand = crew->hands; hand < crew->hands + crew->count; hand++) {
-            hand->is_reviewing = hand->is_running;
-            crew->reviewing += hand->is_running;
-            if (hand->is_running)
-                worker_review(hand->worker, &hand->reviewed);
+        for (struct slot *slot = crew->slots; slot < crew->slots + crew->count; slot++) {
+            slot->is_reviewing = slot->is_running;
+            crew->reviewing += slot->is_running;
+            if (slot->is_running)
+                worker_review(slot->worker, &slot->reviewed);
         }
     }
 }
@@ -129,18 +129,18 @@ void crew_review(struct crew *crew, struct task *done)
 
 static void on_reviewed(struct task *task)
 {
-    struct hand *hand = CONTAINER_OF(task, struct hand, reviewed);
-    hand->crew->reviewing -= hand->is_reviewing;
-    hand->is_reviewing = false;
-    advance_reviews(hand->crew);
+    struct slot *slot = CONTAINER_OF(task, struct slot, reviewed);
+    slot->crew->reviewing -= slot->is_reviewing;
+    slot->is_reviewing = false;
+    advance_reviews(slot->crew);
 }
 
 static void on_worker_stopped(struct task *task)
 {
-    struct hand *hand = CONTAINER_OF(task, struct hand, stopped);
-    hand->is_running = false;
-    hand->crew->running--;
-    on_reviewed(&hand->reviewed);
+    struct slot *slot = CONTAINER_OF(task, struct slot, stopped);
+    slot->is_running = false;
+    slot->crew->running--;
+    on_reviewed(&slot->reviewed);
 }
 
 static bool add_worker(struct crew *crew, const struct worker_setup *setup, struct error *error)
@@ -148,12 +148,12 @@ static bool add_worker(struct crew *crew, const struct worker_setup *setup, stru
     struct worker *worker = worker_new(setup, crew->count, error);
     if (worker == NULL)
         return false;
-    struct hand *hand = &crew->hands[crew->count++];
-    *hand =
-        (struct hand){crew, worker, .stopped.run = on_worker_stopped, .reviewed.run = on_reviewed};
-    if (!worker_start(worker, crew->control, &hand->stopped, error))
+    struct slot *slot = &crew->slots[crew->count++];
+    *slot =
+        (struct slot){crew, worker, .stopped.run = on_worker_stopped, .reviewed.run = on_reviewed};
+    if (!worker_start(worker, crew->control, &slot->stopped, error))
         return false;
-    hand->is_running = true;
+    slot->is_running = true;
     crew->running++;
     return true;
 }
@@ -187,9 +187,9 @@ void crew_free(struct crew *crew)
     if (crew == NULL)
         return;
     for (size_t i = 0; i < crew->count; i++)
-        worker_join(crew->hands[i].worker);
+        worker_join(crew->slots[i].worker);
     for (size_t i = 0; i < crew->count; i++)
-        worker_free(crew->hands[i].worker);
+        worker_free(crew->slots[i].worker);
     free(crew->sockets);
     free(crew->listeners);
     free(crew);

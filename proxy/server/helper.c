@@ -12,8 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/courier.h"
 #include "lib/file.h"
+#include "lib/unix_message.h"
 #include "proxy/server/dossier.h"
 #include "proxy/server/secret_errand.h"
 
@@ -53,7 +53,7 @@ static void begin_errand(unsigned seconds)
     close(LINK_FD);
 }
 
-static _Noreturn void run_errand(const struct helper *helper, int answer_fd)
+static _Noreturn void write_dossier(const struct helper *helper, int answer_fd)
 {
     begin_errand(ERRAND_SECONDS);
     struct buf answer = {0};
@@ -93,7 +93,7 @@ static bool load_config(struct helper *helper)
     int answer_fd = memfd_create("answer", MFD_CLOEXEC);
     pid_t child = answer_fd >= 0 ? fork() : -1;
     if (child == 0)
-        run_errand(helper, answer_fd);
+        write_dossier(helper, answer_fd);
     int status = 0;
     bool is_done = child > 0 && waitpid(child, &status, 0) == child && status == 0;
     int64_t size = is_done ? lseek(answer_fd, 0, SEEK_END) : 0;
@@ -110,7 +110,7 @@ static bool answer_request(struct helper *helper)
 {
     struct request request;
     int pipe_fd = -1;
-    if (!courier_receive(LINK_FD, &request, sizeof request, &pipe_fd))
+    if (!unix_message_receive(LINK_FD, &request, sizeof request, &pipe_fd))
         return false;
     if (pipe_fd < 0)
         return request.errand == ERRAND_LOAD_CONFIG && load_config(helper);
@@ -190,11 +190,11 @@ static bool receive(int link, char *into, size_t size)
     return true;
 }
 
-static bool ask(struct helper *helper, enum errand errand, struct buf *answer, struct error *error)
+static bool ask_for_dossier(struct helper *helper, struct buf *answer, struct error *error)
 {
-    struct request request = {.errand = (char)errand};
+    struct request request = {.errand = ERRAND_LOAD_CONFIG};
     int64_t size = 0;
-    if (!helper->is_lost && courier_send(helper->link, &request, sizeof request, -1) &&
+    if (!helper->is_lost && unix_message_send(helper->link, &request, sizeof request, -1) &&
         receive(helper->link, (char *)&size, sizeof size) && size >= 0 &&
         receive(helper->link, buf_reserve(answer, (size_t)size + 1), (size_t)size)) {
         buf_commit(answer, (size_t)size);
@@ -211,7 +211,7 @@ static bool ask(struct helper *helper, enum errand errand, struct buf *answer, s
 struct config *helper_load_config(struct helper *helper, struct error *error)
 {
     struct buf answer = {0};
-    struct config *config = ask(helper, ERRAND_LOAD_CONFIG, &answer, error)
+    struct config *config = ask_for_dossier(helper, &answer, error)
                                 ? dossier_load(helper->source, buf_peek(&answer), error)
                                 : NULL;
     buf_free(&answer);
@@ -225,7 +225,7 @@ bool helper_fetch_secret(struct helper *helper, const struct secret *secret, str
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return fail(error, "cannot make a pipe: %m");
-    bool is_asked = courier_send(helper->link, &request, sizeof request, ends[1]);
+    bool is_asked = unix_message_send(helper->link, &request, sizeof request, ends[1]);
     close(ends[1]);
     bool is_fetched = is_asked ? secret_errand_read(ends[0], out, error)
                                : fail(error, "the helper process has ended; restart postern");

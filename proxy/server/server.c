@@ -188,7 +188,6 @@ static bool open_registry(struct server *s, struct error *error)
 
 static bool open_webhook(struct server *s, struct error *error)
 {
-    s->setup.egress.config = s->config;
     s->webhook = webhook_open(s->setup.log, &s->registry, &s->setup.egress, error);
     /* A replay uses no network, and nobody should be woken for an old alert. */
     if (s->setup.understudy != NULL)
@@ -388,7 +387,7 @@ enum server_result server_run(const struct config *config, const struct server_o
     struct server s = {.config = config,
                        .guest = options->guest,
                        .source = options->source,
-                       .setup.understudy = options->understudy,
+                       .setup = {.egress.config = config, .understudy = options->understudy},
                        .signals = -1,
                        .state_lock = -1};
     if (s.guest != NULL)

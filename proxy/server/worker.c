@@ -23,7 +23,7 @@ struct worker {
     struct task *stopped;
 };
 
-struct gift {
+struct handover {
     struct task task;
     struct worker *worker;
     enum door door;
@@ -133,11 +133,11 @@ int64_t worker_load(const struct worker *worker)
     return worker->ingress.load;
 }
 
-static void on_gift(struct task *task)
+static void on_handover(struct task *task)
 {
-    struct gift *gift = CONTAINER_OF(task, struct gift, task);
-    ingress_accept(&gift->worker->ingress, gift->door, gift->fd, gift->peer);
-    free(gift);
+    struct handover *handover = CONTAINER_OF(task, struct handover, task);
+    ingress_accept(&handover->worker->ingress, handover->door, handover->fd, handover->peer);
+    free(handover);
 }
 
 void worker_give(struct worker *worker, const struct loop *from, enum door door, int fd,
@@ -148,9 +148,9 @@ void worker_give(struct worker *worker, const struct loop *from, enum door door,
         ingress_accept(&worker->ingress, door, fd, peer);
         return;
     }
-    struct gift *gift = mem_alloc(sizeof *gift);
-    *gift = (struct gift){{.run = on_gift}, worker, door, fd, peer};
-    loop_post(worker->loop, &gift->task);
+    struct handover *handover = mem_alloc(sizeof *handover);
+    *handover = (struct handover){{.run = on_handover}, worker, door, fd, peer};
+    loop_post(worker->loop, &handover->task);
 }
 
 static void on_stop_order(struct task *task)

@@ -163,21 +163,16 @@ bool session_count_against_rate(struct session *session, const struct policy *po
     return take_token(session, &session->rate, &policy->limits.rate, clock_now(), 0, &wait);
 }
 
-static int64_t limit_of(const struct policy *policy, enum direction direction)
-{
-    return direction == UPLOAD ? policy->limits.upload : policy->limits.download;
-}
-
 int64_t session_budget_left(const struct session *session, const struct policy *policy,
                             enum direction direction)
 {
-    return budget_left(&session->budgets[direction], limit_of(policy, direction));
+    return budget_left(&session->budgets[direction], budget_limit(policy, direction));
 }
 
 int64_t session_spend(struct session *session, const struct policy *policy,
                       enum direction direction, int64_t least, int64_t most)
 {
-    int64_t limit = limit_of(policy, direction);
+    int64_t limit = budget_limit(policy, direction);
     int64_t taken = budget_take(&session->budgets[direction], limit, least, most);
     if (taken > 0 && limit < UNLIMITED)
         session_tell(session, NEWS_SPENDING);

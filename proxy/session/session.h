@@ -23,6 +23,11 @@ enum direction {
     DOWNLOAD,
 };
 
+static inline int64_t budget_limit(const struct policy *policy, enum direction direction)
+{
+    return direction == UPLOAD ? policy->limits.upload : policy->limits.download;
+}
+
 /* What workers tell the control thread. */
 enum news {
     NEWS_SPENDING = 1, /* of a budget that has a limit, or of a grant's uses */
@@ -94,7 +99,7 @@ struct session {
 
 /* Takes `terms`, and has one holder. With no `id` it gets a new one. */
 struct session *session_new(struct oversight *oversight, struct terms *terms, const char *id);
-/* Both pass NULL by. */
+/* Both do nothing with NULL. */
 struct session *session_hold(struct session *session);
 void session_release(struct session *session);
 
@@ -110,7 +115,7 @@ bool session_has_ended(const struct session *session);
 const char *session_state_name(const struct session *session);
 /* False if it was stopped so already. */
 bool session_stop(struct session *session, enum stop stop);
-/* Has the control thread hear of it soon. */
+/* Tells the control thread, which hears it soon. */
 void session_tell(struct session *session, enum news news);
 
 /* Counts a request against the policy's rate and, if it is not NULL, against a rule's. The request

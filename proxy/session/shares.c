@@ -6,7 +6,7 @@ struct quota quota_of_budget(struct session *session, const struct policy *polic
     return (struct quota){
         .budget = &session->budgets[direction],
         .share = &session->shares[direction],
-        .limit = direction == UPLOAD ? policy->limits.upload : policy->limits.download,
+        .limit = budget_limit(policy, direction),
     };
 }
 

@@ -1,4 +1,4 @@
-#include "lib/courier.h"
+#include "lib/unix_message.h"
 
 #include <errno.h>
 #include <string.h>
@@ -9,7 +9,7 @@ union rights {
     char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-bool courier_send(int link, const void *message, size_t size, int carried)
+bool unix_message_send(int link, const void *message, size_t size, int carried)
 {
     union rights rights = {.bytes = {0}};
     struct msghdr packet = {.msg_iov = &(struct iovec){(void *)message, size}, .msg_iovlen = 1};
@@ -24,7 +24,7 @@ bool courier_send(int link, const void *message, size_t size, int carried)
     return sendmsg(link, &packet, MSG_NOSIGNAL) == (ssize_t)size;
 }
 
-bool courier_receive(int link, void *message, size_t size, int *carried)
+bool unix_message_receive(int link, void *message, size_t size, int *carried)
 {
     union rights rights = {.bytes = {0}};
     struct msghdr packet = {.msg_iov = &(struct iovec){message, size},
