@@ -1,4 +1,4 @@
-"""Checks the tree's shape: the top level is exact, and includes point one way.
+"""Checks the tree's shape: an exact top level, includes that point one way, and few ways out.
 
 usage: check_layout.py ROOT
 """
@@ -10,6 +10,22 @@ from pathlib import Path
 
 TOP_LEVEL = {"proxy", "conf", "lib", "test", "docs", "CMakeLists.txt", "Dockerfile", "README.md"}
 INCLUDE = re.compile(r'\s*#\s*include\s*(?P<quote>["<])(?P<target>[^">]+)')
+
+CALL = re.compile(r"\b(\w+)\((?!\))")
+# Each function that starts a connection or a DNS query, and the files that may call it.
+WAYS_OUT: dict[str, set[str]] = {
+    "egress_call": {"proxy/gate/exchange.c", "proxy/admin/courier.c"},
+    "pool_serve": {"proxy/egress/egress.c"},
+    "dial_start": {"proxy/egress/egress.c", "proxy/egress/pool.c"},
+    "resolver_look_up": {"proxy/egress/dial.c", "proxy/fleet/uplink.c"},
+    "race_start": {"proxy/egress/dial.c", "proxy/fleet/uplink.c"},
+    "tcp_stream_connect": {"proxy/egress/race.c"},
+    "knock_all": {"proxy/jail/probe_network.c"},
+    "connect": {"lib/tcp.c", "proxy/jail/knock.c", "proxy/cli/remote.c"},
+    "ares_getaddrinfo": {"proxy/egress/resolver.c"},
+    "getaddrinfo": set(),
+    "sendto": set(),
+}
 
 
 def top_level_problems(root: Path) -> Iterator[str]:
@@ -45,10 +61,19 @@ def file_problems(root: Path, source: Path, allowed: list[str]) -> Iterator[str]
             yield f"{source}:{number}: {layer_of(source)} may not include {target}"
 
 
-def include_problems(root: Path) -> Iterator[str]:
+def way_out_problems(root: Path, source: Path) -> Iterator[str]:
+    for number, line in enumerate((root / source).read_text().splitlines(), start=1):
+        is_in_a_function = line.startswith("    ")
+        for name in CALL.findall(line) if is_in_a_function else []:
+            if name in WAYS_OUT and str(source) not in WAYS_OUT[name]:
+                yield f"{source}:{number}: {name} is a way out that docs/architecture.md lacks"
+
+
+def source_problems(root: Path) -> Iterator[str]:
     layers = read_layers(root)
     for path in sorted([*root.glob("lib/**/*.[ch]"), *root.glob("proxy/**/*.[ch]")]):
         source = path.relative_to(root)
+        yield from way_out_problems(root, source)
         layer = layer_of(source)
         if layer in layers:
             yield from file_problems(root, source, allowed=layers[:layers.index(layer) + 1])
@@ -57,7 +82,7 @@ def include_problems(root: Path) -> Iterator[str]:
 
 
 def main(root: Path) -> int:
-    problems = [*top_level_problems(root), *include_problems(root)]
+    problems = [*top_level_problems(root), *source_problems(root)]
     for problem in problems:
         print(problem)
     return 1 if problems else 0

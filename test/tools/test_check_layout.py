@@ -19,6 +19,8 @@ def tree(tmp_path: Path) -> Path:
     write(tmp_path, "CMakeLists.txt", "set(ROOMS\n    low high)\n")
     write(tmp_path, "lib/a.c", '#include <sys/stat.h>\n#include "lib/a.h"\n')
     write(tmp_path, "proxy/high/a.c", '#include "proxy/high/a.h"\n#include "proxy/low/a.h"\n')
+    write(tmp_path, "lib/tcp.c", "    connect(fd, to, size);\n")
+    write(tmp_path, "lib/tcp.h", "void tcp_stream_connect(int fd);\n    /* as connect() does */\n")
     write(tmp_path, "proxy/main.c", '#include "proxy/high/a.h"\n#include "lib/a.h"\n')
     return tmp_path
 
@@ -35,9 +37,11 @@ def test_a_good_tree_passes(tree: Path) -> None:
     ("proxy/low/b.c", '#include "../high/a.h"', "from the top of the tree"),
     ("proxy/low/b.c", '#include "proxy/low/../high/a.h"', "from the top of the tree"),
     ("proxy/attic/b.c", "", "proxy/attic is not among the ROOMS"),
+    ("proxy/low/b.c", "    egress_call(egress, &call);", "b.c:1: egress_call is a way out"),
+    ("lib/b.c", "    return connect(fd, to, size) == 0;", "b.c:1: connect is a way out"),
     ("NOTES.md", "", "NOTES.md: does not belong"),
 ])
-def test_a_stray_file_or_include_fails(
+def test_a_stray_file_include_or_call_fails(
     tree: Path, capsys: pytest.CaptureFixture[str], name: str, text: str, complaint: str
 ) -> None:
     write(tree, name, text)
