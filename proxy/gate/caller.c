@@ -1,5 +1,6 @@
 /* What a connection costs its session or source, apart from its requests. */
 #include "lib/jw.h"
+#include "proxy/gate/credential.h"
 #include "proxy/gate/gate.h"
 #include "proxy/gate/suppression.h"
 
@@ -71,7 +72,8 @@ void caller_handshake_failed(struct caller *caller, enum reason reason, const ch
     jw_number(record, "connection", caller->number);
     if (tunnel->session != NULL) {
         session_describe(tunnel->session, record);
-        jw_string(record, "host", tunnel->target.host.name);
+        add_masked_name(record, "host", span_of(tunnel->target.host.name), caller->gate,
+                        tunnel->session);
         jw_number(record, "port", tunnel->target.port);
     }
     if (reason != REASON_NONE)

@@ -1,5 +1,6 @@
 #include "proxy/gate/credential.h"
 
+#include "lib/jw.h"
 #include "proxy/payload/credential.h"
 
 static void mask_all(struct mask *mask, struct secrets secrets)
@@ -8,13 +9,32 @@ static void mask_all(struct mask *mask, struct secrets secrets)
         mask_add_cell(mask, secrets.items[i].cell);
 }
 
+/* `terms` is NULL for a stranger. */
+static void fill_mask(struct mask *mask, const struct gate *gate, const struct terms *terms)
+{
+    const struct charter *charter = terms != NULL ? terms->charter : NULL;
+    mask_all(mask, (charter != NULL ? charter->config : gate->config)->secrets);
+    if (charter != NULL)
+        mask_all(mask, charter->secrets);
+}
+
 void gather_secrets(struct exchange *x)
 {
-    const struct charter *charter = x->terms != NULL ? x->terms->charter : NULL;
-    mask_all(&x->mask, (charter != NULL ? charter->config : x->gate->config)->secrets);
-    if (charter != NULL)
-        mask_all(&x->mask, charter->secrets);
+    fill_mask(&x->mask, x->gate, x->terms);
     x->upload.masker = masker_for_log(&x->mask);
+}
+
+void add_masked_name(struct buf *record, const char *key, struct span name, const struct gate *gate,
+                     struct session *session)
+{
+    struct terms *terms = session != NULL ? session_terms(session) : NULL;
+    struct mask mask = {0};
+    fill_mask(&mask, gate, terms);
+    struct arena *arena = arena_new();
+    jw_bytes(record, key, mask_text(&mask, name, arena));
+    arena_free(arena);
+    mask_free(&mask);
+    terms_release(terms);
 }
 
 struct url mask_url(const struct exchange *x, struct url url)

@@ -9,6 +9,10 @@
 void gather_secrets(struct exchange *x);
 /* `url` with those secrets masked, for a record or a message. */
 struct url mask_url(const struct exchange *x, struct url url);
+/* Adds a name that a sandbox chose, masked alike, to a record that no exchange writes. `session`
+ * may be NULL. */
+void add_masked_name(struct buf *record, const char *key, struct span name, const struct gate *gate,
+                     struct session *session);
 /* Sets `secret`, and drops foreign credentials from `edit`. Returns the query without them. */
 struct span prepare_credential(struct exchange *x);
 /* False, and the exchange is refused, if it needs one that is neither here nor on its way. */

@@ -1,5 +1,6 @@
 /* A sandbox's DNS lookup: judged by its name alone, and recorded. Nothing leaves for it. */
 #include "lib/jw.h"
+#include "proxy/gate/credential.h"
 #include "proxy/gate/desk.h"
 #include "proxy/gate/suppression.h"
 
@@ -43,14 +44,14 @@ static enum reason judge(struct gate *gate, struct session *session, const struc
     return reason;
 }
 
-static void record_lookup(struct gate *gate, const struct session *session, struct endpoint client,
+static void record_lookup(struct gate *gate, struct session *session, struct endpoint client,
                           const struct dns_query *query, enum reason reason)
 {
     struct buf *record = audit_event_begin(gate->audit, "dns");
     if (session != NULL)
         session_describe(session, record);
     jw_string(record, "client", endpoint_text(client).text);
-    jw_bytes(record, "name", name_of(query));
+    add_masked_name(record, "name", name_of(query), gate, session);
     jw_string(record, "type", dns_type_name(query->type).text);
     jw_string(record, "decision", reason == REASON_NONE ? "allow" : "deny");
     if (reason != REASON_NONE)

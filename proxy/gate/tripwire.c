@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/jw.h"
+#include "proxy/gate/credential.h"
 #include "proxy/gate/suppression.h"
 #include "proxy/payload/names.h"
 
@@ -16,7 +17,8 @@ static void record_alert(const struct suspect *suspect, const struct alert *aler
     jw_string(record, "action", alarm_action_names[alert->action]);
     jw_string(record, "detail", alert->detail);
     if (alert->host != NULL)
-        jw_string(record, "host", alert->host->name);
+        add_masked_name(record, "host", span_of(alert->host->name), suspect->gate,
+                        suspect->session);
     if (alert->finding != NULL) {
         jw_string(record, "finding", alert->finding);
         jw_string(record, "place", alert->place);

@@ -3,16 +3,18 @@
 import base64
 import gzip
 import json
+import ssl
 import urllib.parse
 
 import pytest
+from dnslib import DNSRecord
 
 from kit import HOST, KIB, MIB, OTHER, http2, websocket
 from kit.admin import metrics
 from kit.message import CHUNKED, chunk, head, last_chunk, length
 from kit.origin import reply
 from kit.traffic import in_parallel, noise
-from kit.waiting import until
+from kit.waiting import PATIENCE, until
 
 KEY = "real+key/4f9a=7c21<d0b8>4e55"
 STARS = b"*" * len(KEY)
@@ -312,3 +314,17 @@ def test_parents_error_page_does_not_show_its_credentials(proxy, origin):
 def test_bad_credential_is_a_load_error(proxy, bad, said):
     proxy.configure({"allow": [bad]}, secrets=SECRETS)
     assert said in proxy.run("check", "--config", proxy.config, status=2).stderr.decode()
+
+
+def test_one_that_is_sent_as_a_name_is_masked_in_lookups_alerts_and_handshakes(proxy, origin):
+    proxy.env["REAL_KEY"] = word = "4f9a7c21d0b84e55a1"
+    name, masked = f"{word}.bait.test", "*" * len(word) + ".bait.test"
+    proxy.start({"allow": [rule(), "*.bait.test"],
+                 "tripwires": [{"hosts": ["*.bait.test"], "action": "alert"}]},
+                secrets=SECRETS, listen={"proxy": "127.0.0.1:3128", "dns": "127.0.0.1:5300"})
+    DNSRecord.question(name).send("127.0.0.1", 5300, timeout=PATIENCE)
+    with pytest.raises(ssl.SSLCertVerificationError):
+        proxy.client("https", name, roots=origin.ca.cert_path)
+    assert [proxy.log.one("dns")["name"], proxy.log.one("handshake")["host"],
+            *(alert["host"] for alert in proxy.log.wait("alert", 2))] == [masked] * 4
+    assert word.encode() not in proxy.log.everything()
