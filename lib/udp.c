@@ -38,12 +38,20 @@ void udp_prepare(int fd)
     turn_on(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO);
 }
 
+/* A datagram that was queued before udp_prepare() has only the address in its own header. */
+static struct in_addr local_v4_in(const struct cmsghdr *control)
+{
+    struct in_pktinfo info;
+    memcpy(&info, CMSG_DATA(control), sizeof info);
+    return info.ipi_spec_dst.s_addr != INADDR_ANY ? info.ipi_spec_dst : info.ipi_addr;
+}
+
 static struct ip local_address_of(struct msghdr *message)
 {
     struct ip ip = {{[10] = 0xff, 0xff}};
     for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c != NULL; c = CMSG_NXTHDR(message, c)) {
         if (c->cmsg_level == IPPROTO_IP && c->cmsg_type == IP_PKTINFO)
-            memcpy(ip.bytes + V4_OFFSET, CMSG_DATA(c) + offsetof(struct in_pktinfo, ipi_spec_dst),
+            memcpy(ip.bytes + V4_OFFSET, (struct in_addr[]){local_v4_in(c)},
                    sizeof(struct in_addr));
         else if (c->cmsg_level == IPPROTO_IPV6 && c->cmsg_type == IPV6_PKTINFO)
             memcpy(ip.bytes, CMSG_DATA(c) + offsetof(struct in6_pktinfo, ipi6_addr),
