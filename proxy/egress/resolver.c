@@ -5,7 +5,10 @@
 #include <stdlib.h>
 
 #define QUERY_TIMEOUT_MS 1500
-#define QUERY_TRIES 3
+/* Each try waits twice as long as the last, some ten seconds in all. From 1.32 on, c-ares starts
+ * at 250 ms with a server that has been quick, so it takes more tries to wait as long. */
+#define QUERY_TRIES (ARES_VERSION >= 0x012000 ? 7 : 3)
+#define LONGEST_TRY_MS 3000
 #define TICK (50 * MILLISECOND)
 /* How long one family's addresses wait for the other's. Some resolvers never answer for AAAA, while
  * many machines cannot use IPv6 addresses alone. */
@@ -231,6 +234,10 @@ static int open_channel(struct resolver *r)
     };
     int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
                 ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB;
+#ifdef ARES_OPT_MAXTIMEOUTMS
+    given |= ARES_OPT_MAXTIMEOUTMS;
+    options.maxtimeout = LONGEST_TRY_MS;
+#endif
 #ifdef ARES_OPT_QUERY_CACHE
     given |= ARES_OPT_QUERY_CACHE; /* with a lifetime of 0, which turns c-ares's own cache off */
 #endif

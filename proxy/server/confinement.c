@@ -44,8 +44,11 @@ static const struct landlock_feature features[] = {
 
 static void allow_reads(struct landlock *rules)
 {
-    /* Each worker's resolver reads these as it starts. */
-    static const char *const for_resolving[] = {"/etc/resolv.conf", "/dev/urandom"};
+    /* Each worker's resolver reads these as it starts. If one is there and unreadable, c-ares 1.34
+     * discards the others too, and asks 127.0.0.1. */
+    static const char *const for_resolving[] = {"/etc/resolv.conf", "/etc/nsswitch.conf",
+                                                "/etc/netsvc.conf", "/etc/svc.conf",
+                                                "/dev/urandom"};
     static const char *const for_sanitizers[] = {"/proc", "/proc/self/exe", "/usr", "/lib"};
     for (size_t i = 0; i < COUNT_OF(for_resolving); i++)
         landlock_allow_path(rules, for_resolving[i], READS);

@@ -61,6 +61,14 @@ def test_broken_aaaa_lookup_does_not_spoil_a_good_a_answer(proxy, resolver, flaw
     assert proxy.log.outcome("/four") == "complete"
 
 
+def test_slow_answer_is_awaited_from_a_resolver_that_has_been_quick(proxy, resolver):
+    proxy.start({"allow": ["*.example.test"]}, workers=1)
+    for name in "abc":
+        assert proxy.client(host=f"{name}.example.test").get().body == b"ok"
+    resolver.stall = 2
+    assert proxy.client(host="slow.example.test").get().body == b"ok"
+
+
 def test_answer_is_cached_for_its_ttl(proxy, origin, resolver):
     origin.default = answer_and_close
     proxy.start(workers=1)

@@ -5,6 +5,7 @@ import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from time import sleep
 
 from kit.network import ORIGIN_V4, family
 
@@ -19,6 +20,7 @@ class Resolver:
 
     def __init__(self) -> None:
         self.names: dict[str, list[str]] = {}
+        self.stall = 0.0  # seconds that the next query holds up itself and those behind it
         self.ttl = 60
         self.ignored_types: set[int] = set()  # get no answer
         self.ignored_domain = ".invalid"  # nor do the names that end so
@@ -41,6 +43,8 @@ class Resolver:
 
     def _serve(self) -> None:
         while (received := self._sock.recvfrom(4096))[0]:
+            stall, self.stall = self.stall, 0.0
+            sleep(stall)
             if reply := self._reply(received[0]):
                 self._sock.sendto(reply, received[1])
 
