@@ -112,7 +112,7 @@ def test_preset_lets_git_lfs_download_and_not_upload(proxy, origin, server):
 
     said = sandbox.run("git", "-C", "work", "-c", "lfs.locksverify=false", "lfs", "push",
                        "--object-id", "origin", stored["oid"], succeeds=False).stderr
-    assert "batch response" in said and proxy.log.records(reason="payload_blocked")
+    assert "batch response" in said and proxy.log.one("request", reason="payload_blocked")
     assert not any(b"upload" in request.body for request in origin.requests)
 
 
