@@ -4,6 +4,7 @@ project(postern VERSION 0.1.0 LANGUAGES C)
 option(POSTERN_TESTS "Build the unit tests" OFF)
 option(POSTERN_WERROR "Treat warnings as errors" ON)
 option(POSTERN_FUZZ "Build the fuzz targets with libFuzzer; test/fuzz/run sets this" OFF)
+option(POSTERN_COVERAGE "Count the lines that run; test/coverage sets this" OFF)
 set(POSTERN_SANITIZE "" CACHE STRING "Build with sanitizers: address (with UBSan) or thread")
 
 # The folders of proxy/, lowest first. Each may include only lib/ and those before it;
@@ -55,6 +56,12 @@ endif()
 
 if(POSTERN_FUZZ)
     add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(POSTERN_COVERAGE)
+    add_compile_options(--coverage -fprofile-update=atomic)
+    add_link_options(--coverage)
+    set_property(SOURCE proxy/server/confinement.c
+                 PROPERTY COMPILE_DEFINITIONS POSTERN_COUNTS="${PROJECT_BINARY_DIR}/CMakeFiles")
 endif()
 
 # The libraries

@@ -73,6 +73,9 @@ static bool confine_files(const char *state_dir, struct names readable, struct e
     for (size_t i = 0; i < readable.count; i++)
         landlock_allow_path(&rules, readable.items[i], READS);
     allow_reads(&rules);
+#ifdef POSTERN_COUNTS /* where a build for test/coverage writes as it exits */
+    landlock_allow_path(&rules, POSTERN_COUNTS, READS | LANDLOCK_ACCESS_FS_WRITE_FILE);
+#endif
     return landlock_enforce(&rules) || fail(error, "cannot apply Landlock: %m");
 }
 
