@@ -7,8 +7,6 @@
 #define HEADER_VERSION 1
 #define LONGEST_BEAT (250 * MILLISECOND)
 #define NODE_NAME_MAX 63
-/* A call does not wait for a node that has been silent for this long, nor longer for any. */
-#define PATIENCE_WITH_A_PEER SECOND
 
 static struct sharing_receipt *receipt_of(struct list *link)
 {
@@ -113,6 +111,12 @@ void messages_sync(struct sharing *sharing, struct sharing_receipt *receipt)
     fleet_speak_soon(fleet);
 }
 
+/* A call does not wait for a node that has been silent for this long, nor longer for any. */
+static usec patience_with_a_peer(const struct fleet *fleet)
+{
+    return MAX(fleet->stale / 10, SECOND);
+}
+
 static bool is_still_awaited(const struct fleet *fleet, struct sharing_receipt *receipt)
 {
     if (receipt->message == 0 || receipt->message > fleet->echoed)
@@ -125,7 +129,8 @@ static bool is_still_awaited(const struct fleet *fleet, struct sharing_receipt *
         if (peer->has_acted_on >= receipt->message)
             continue;
         receipt->nodes_behind++;
-        is_worth_waiting |= clock_now() - MIN(peer->heard, receipt->since) < PATIENCE_WITH_A_PEER;
+        is_worth_waiting |=
+            clock_now() - MIN(peer->heard, receipt->since) < patience_with_a_peer(fleet);
     }
     return is_worth_waiting && store_is_met(&fleet->store);
 }

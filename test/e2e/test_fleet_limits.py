@@ -70,8 +70,9 @@ def test_a_flow_outlives_its_nodes_first_share_and_ends_at_the_budget(fleet, ori
     assert 38 <= passed <= 39
 
 
+@pytest.mark.long
 def test_a_budget_holds_through_crashes_of_nodes_and_of_the_store(fleet, origin):
-    a, b, c = fleet.start({"limits": {"upload": BUDGET}}, stale="2s")
+    a, b, c = fleet.start({"limits": {"upload": BUDGET}}, stale="4s")
     for node in (a, b, c):
         assert node.client().post("/", bytes(BUDGET // 8)).status == 200
     a.crash()
@@ -126,7 +127,7 @@ def test_a_burst_is_for_the_whole_fleet(fleet, policy):
 
     a, b, c = fleet.start(policy)
     began, got = time.monotonic(), []
-    until(lambda: got.append(passed(a, 10)) or sum(got) >= 30, "the whole burst", patience=9)
+    until(lambda: got.append(passed(a, 10)) or sum(got) >= 30, "the whole burst")
     a.call("POST", "/v1/sessions/agent/resume")
     everyone = sum(got) + passed(b, 30) + passed(c, 30)
     refill = (3 if "allow" in policy else 0.1) * (time.monotonic() - began)

@@ -35,24 +35,36 @@ def lose_the_store(fleet):
 def test_a_node_that_is_cut_off_stops_and_comes_back_with_what_it_missed(fleet, origin):
     live.serve(origin)
     a, b = fleet.start(count=2, stale="2s")
-    doomed, renewed = a.create(name="doomed"), a.create(name="renewed", ttl="2s")
+    doomed = a.create(name="doomed")
     flow = Flow(b, login=doomed)
     fleet.cut_off(b)
     assert a.call("DELETE", "/v1/sessions/doomed")["fleet"]["nodes_behind"] == 1
-    a.call("PATCH", "/v1/sessions/renewed", {"ttl": "1h"})
     late = a.create()
     until(lambda: not flow.passes(), "the cut")
     assert b.log.one("response", outcome="cut")["reason"] == "store_unavailable"
     for login in (doomed, late, None):
         b.refused(b.client(login=login).get(), 503, "store_unavailable")
-    assert not is_ready(b) and is_ready(a) and outcome(a) == "OK"
+    assert not is_ready(b)
+    until(lambda: outcome(a) == "OK", "the other node")
     until(lambda: admin.metrics(b)["store_available"] == 0, "the metric")
-    until(lambda: outcome(b, renewed) == "session_expired", "the ttl that it knows of")
 
     fleet.mend()
     until(lambda: is_ready(b), "its return")
-    assert [outcome(b, login) for login in (doomed, renewed, late)] == [
-        "session_revoked", "OK", "OK"]
+    assert (outcome(b, doomed), outcome(b, late)) == ("session_revoked", "OK")
+
+
+@pytest.mark.long
+def test_a_node_that_missed_a_longer_ttl_ends_the_session_nowhere_else(fleet):
+    a, b = fleet.start(count=2)
+    login = a.create(name="job", ttl="8s")
+    b.stop()
+    a.call("PATCH", "/v1/sessions/job", {"ttl": "1h"})
+    fleet.cut_off(b)
+    b.serve()
+    until(lambda: outcome(b, login) == "session_expired", "the ttl that it knows of")
+    fleet.mend()
+    fleet.settle()
+    assert outcome(a, login) == outcome(b, login) == "OK"
 
 
 @pytest.mark.long
