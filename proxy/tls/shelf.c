@@ -1,5 +1,6 @@
 #include "proxy/tls/shelf.h"
 
+#include <openssl/x509v3.h>
 #include <pthread.h>
 
 #include "lib/arena.h"
@@ -61,6 +62,16 @@ bool shelf_add(struct shelf *shelf, struct span der)
     return true;
 }
 
+/* OpenSSL reads the extensions at first use, so that happens here, before other threads have it. */
+static X509 *decode(struct span der)
+{
+    const unsigned char *bytes = (const unsigned char *)der.ptr;
+    X509 *certificate = d2i_X509(NULL, &bytes, (long)der.len);
+    if (certificate != NULL)
+        X509_check_purpose(certificate, -1, 0);
+    return certificate;
+}
+
 /* Every root of that name goes into the store, which is not going to ask for it again. */
 static int find(X509_LOOKUP *lookup, X509_LOOKUP_TYPE type, const X509_NAME *name, X509_OBJECT *out)
 {
@@ -70,10 +81,9 @@ static int find(X509_LOOKUP *lookup, X509_LOOKUP_TYPE type, const X509_NAME *nam
         struct root *root = &shelf->roots[i];
         if (X509_NAME_cmp(root->subject, name) != 0)
             continue;
-        const unsigned char *der = (const unsigned char *)root->der.ptr;
         pthread_mutex_lock(&shelf->lock);
         if (root->decoded == NULL)
-            root->decoded = d2i_X509(NULL, &der, (long)root->der.len);
+            root->decoded = decode(root->der);
         if (root->decoded != NULL &&
             X509_STORE_add_cert(X509_LOOKUP_get_store(lookup), root->decoded) == 1)
             found = root->decoded;
