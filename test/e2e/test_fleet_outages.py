@@ -99,7 +99,8 @@ def test_without_the_store_only_stopping_works_and_it_spreads_later(fleet):
     assert outcome(a) == outcome(b) == "OK"
 
 
-@pytest.mark.parametrize("loss", ["restart", "flush", "snapshot"])
+@pytest.mark.parametrize("loss", ["restart", pytest.param("flush", marks=pytest.mark.long),
+                                  pytest.param("snapshot", marks=pytest.mark.long)])
 def test_a_store_that_has_lost_a_revocation_revives_nothing(fleet, loss):
     a, b, c = fleet.start()
     doomed, kept = a.create(name="doomed"), a.create(name="kept")

@@ -2,8 +2,8 @@
 const fs = require("fs");
 const YAML = require("yaml");
 
-// The schemas let unknown fields pass, and so would miss a slip in a field's name. A validator reads
-// each field that it knows, so `unread` ends up with the others.
+// The schemas let unknown fields pass, and so would miss a slip in a field's name. A validator
+// reads each field that it knows, so `unread` ends up with the others.
 function watched(value, path, unread) {
   if (value === null || typeof value !== "object") return value;
   const copy = Array.isArray(value) ? [] : {};
