@@ -146,7 +146,8 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     (void)session;
     struct h2_link *link = context;
     struct h2_stream *stream = stream_with(link, frame->hd.stream_id);
-    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
+    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR &&
+        link->loss == NULL)
         note_violation(link, "a breach of the HTTP/2 protocol");
     if (frame->hd.type == NGHTTP2_DATA || frame->hd.type == NGHTTP2_HEADERS)
         earn(link, CREDIT_FOR_USEFUL_FRAME);

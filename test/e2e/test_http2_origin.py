@@ -197,6 +197,14 @@ def test_connection_that_has_fallen_silent_gets_no_more_requests(proxy, origin):
     assert not proxy.log.response("/2")["upstream"]["reused"]
 
 
+def test_origin_that_sends_no_settings_is_given_up(proxy, origin):
+    context = origin.ca.server_context([HOST])
+    context.set_alpn_protocols(["h2"])
+    origin.listen(PORT, tls=context, talk=lambda wire: wire.read_to_end())
+    proxy.start(RULE, timeouts={"connect": "2s"})
+    assert "settings" in proxy.refused(h1_client(proxy).get(), 502, "upstream_invalid")["detail"]
+
+
 def test_trailers_follow_a_stated_length_of_zero(proxy, origin):
     def talk(peer):
         peer.send_head(peer.next_request(), [(":status", "200"), ("content-length", "0")])
