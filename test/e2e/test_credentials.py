@@ -62,6 +62,14 @@ def test_it_takes_the_place_of_whatever_the_sandbox_brought(proxy, origin, form,
     assert KEY not in str(metrics(proxy))
 
 
+def test_key_in_a_subprotocol_is_dropped_and_other_subprotocols_stay(proxy, origin):
+    origin.default = websocket.accept
+    start(proxy)
+    for offer in ("realtime, insecure-api-key.foreign", "chat"):
+        websocket.upgrade(proxy.client("https"), fields=[("Sec-WebSocket-Protocol", offer)])
+    assert [request.get("Sec-WebSocket-Protocol") for request in origin.requests] == [None, "chat"]
+
+
 def test_where_it_never_goes(proxy, origin):
     start(proxy, rule(host="*.example.test"), secrets={"key": {"env": "REAL_KEY", "hosts": HOST}})
     client = proxy.client("https")
@@ -179,6 +187,14 @@ def test_range_of_an_encoded_body_is_refused_and_other_hosts_get_theirs_as_it_ca
     proxy.refused(proxy.client("https").get("/r", [("Range", "bytes=0-1")]), 502,
                   "upstream_invalid")
     assert proxy.client("https", OTHER).get("/r", [("Range", "bytes=0-1")]).body == b"\x1f\x8b"
+
+
+def test_part_that_does_not_say_where_it_lies_does_not_pass(proxy, origin):
+    origin.serve("/r", KEY[:9].encode(), status="206 Partial Content")
+    start(proxy)
+    response = proxy.client("https").get("/r", [("Range", "bytes=0-8")])
+    assert response.status == 502 or (not response.whole and not response.body)
+    assert proxy.log.response("/r")["reason"] == "upstream_invalid"
 
 
 def test_http2_and_websocket_echoes(proxy, origin):

@@ -246,6 +246,16 @@ def test_desk_shows_what_may_be_used_and_nothing_else(proxy, resolver, scheme):
     assert proxy.log.request("/ca.pem")["rule"] == "internal" and not resolver.queries
 
 
+def test_desk_shows_a_grant_until_it_is_used_up(proxy):
+    proxy.start({"allow": []})
+    grant(proxy, {"host": OTHER, "paths": ["/docs/**"]}, uses=1)
+    desk = proxy.client(host="postern.internal")
+    assert [rule["paths"] for rule in json.loads(desk.get().body)["allow"]] == [["/docs/**"]]
+    assert other(proxy).get("/docs/a").status == 200
+    assert json.loads(desk.get().body)["allow"] == []
+    assert desk.post("/requests", bytes(20_000)).status == 413
+
+
 def test_desk_takes_a_request_for_more(proxy):
     proxy.start()
     desk = proxy.client(host="postern.internal")

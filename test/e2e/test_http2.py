@@ -115,6 +115,26 @@ def test_malformed_stream_is_recorded_and_ends_nothing_else(proxy, origin, reque
     assert origin.paths() == ["/next"]
 
 
+def test_head_past_a_limit_costs_only_its_stream(proxy, origin):
+    proxy.start(limits={"head": "4KiB", "fields": 20})
+    peer = http2.connect(proxy)
+    numbers = [peer.open("/" + "a" * 5000), peer.open("/many", [("x", "1")] * 21), peer.open()]
+    assert [peer.finish(n).get(":status") for n in numbers] == ["414", "431", "200"]
+    assert origin.paths() == ["/"]
+
+
+def test_client_that_ignores_the_limit_on_streams_loses_its_connection(proxy, origin):
+    held = origin.default = Held()
+    proxy.start({"limits": {"rate": "1/m", "burst": 1, "wait": "5h"}})
+    peer = http2.connect(proxy)
+    peer.read_frame()  # the settings, which it acknowledges
+    for _ in range(257):
+        peer.open()
+    peer.until(lambda: peer.goaway is not None)
+    assert peer.goaway == http2.PROTOCOL_ERROR
+    held.released.set()
+
+
 @pytest.mark.parametrize("sent", [b"abc", b"abcdefg"], ids=["short", "long"])
 def test_body_that_belies_its_length_never_looks_whole(proxy, origin, sent):
     proxy.start()

@@ -45,6 +45,15 @@ def test_only_names_that_could_pass_exist_and_nothing_is_forwarded(proxy, resolv
     assert resolver.queries == []
 
 
+def test_granted_name_exists_while_its_grant_does(proxy):
+    proxy.start(listen=LISTEN)
+    grants = "/v1/sessions/agent/grants"
+    number = proxy.call("POST", grants, {"allow": OTHER, "ttl": "1h"}, status=201)["id"]
+    assert look_up(OTHER) == look_up("postern.internal") == ("NOERROR", [GATEWAY])
+    proxy.call("DELETE", f"{grants}/{number}")
+    assert look_up(OTHER) == ("NXDOMAIN", [])
+
+
 def test_answer_is_the_transparent_listeners_address(proxy):
     proxy.start(listen={**LISTEN, "transparent": ["127.0.0.9:3129", "[::1]:3129"]})
     assert [look_up(HOST, kind)[1] for kind in ("A", "AAAA")] == [["127.0.0.9"], ["::1"]]

@@ -103,6 +103,24 @@ def test_trouble_with_the_parent_is_named(proxy, asked, scheme, url, cause):
     assert cause in proxy.refused(proxy.client(scheme).get(), 502, "connect_failed")["detail"]
 
 
+def test_parent_that_hangs_up_or_does_not_resolve_is_named(proxy, origin):
+    origin.listen(8081, PARENT, talk=Request.read_head)
+    for url, reason in [(f"{PARENT}:8081", "connect_failed"), ("nowhere.test:8080", "dns_failed")]:
+        proxy.start(upstream={"proxy": url})
+        assert "parent proxy" in proxy.refused(proxy.client("https").get(), 502, reason)["detail"]
+        proxy.stop()
+
+
+def test_connection_through_it_to_an_inside_name_serves_no_other_rule(proxy, resolver, asked):
+    resolver.names[HOST] = ["10.9.8.7"]
+    proxy.start({"allow": [{"host": HOST, "paths": ["/in"], "addresses": ["10.9.8.0/24"]},
+                           {"host": HOST, "paths": ["/out"]}]}, upstream=UPSTREAM)
+    client = proxy.client()
+    assert client.get("/in").body == b"from the parent"
+    proxy.refused(client.get("/out"), 403, "address_not_allowed")
+    assert len(asked) == 1
+
+
 def test_bad_url_is_a_load_error_that_hides_the_password(proxy):
     proxy.configure(upstream={"proxy": "socks5://corp:secret@parent.example.test"})
     said = proxy.run("check", "--config", proxy.config, status=2).stderr

@@ -99,6 +99,15 @@ def test_bytes_after_a_response_never_answer_the_next_request(proxy, origin):
     assert proxy.log.response("/next")["body"]["text"] == "ok"
 
 
+def test_bytes_on_an_idle_connection_end_it(proxy, origin):
+    proxy.start(workers=1)
+    proxy.client().get("/first")
+    proxy.log.response("/first")
+    origin.connections[0].wire.send(head("HTTP/1.1 200 OK", [length(5)]) + b"stale")
+    origin.wait_until_alone()
+    assert proxy.client().get().body == b"ok"
+
+
 def test_origins_connection_close_ends_only_its_own_connection(proxy, origin):
     proxy.start()
     origin.serve("/bye", b"bye", [("Connection", "close")])
@@ -116,6 +125,7 @@ def test_invalid_responses_are_502(proxy, origin):
         head("HTTP/1.1 200 OK", [length(1), length(2)]) + b"ab",
         head("HTTP/1.1 200 OK", [length(5), CHUNKED]) + b"0\r\n\r\n",
         head("HTTP/1.1 200 OK", [("X-Large", "c" * 130_000), length(0)]),
+        head("HTTP/1.1 099 Low", [length(0)]),
         head("HTTP/1.1 101 Switching Protocols", [("Connection", "upgrade"), ("Upgrade", "h2c")]),
     ]):
         origin.serve_raw(f"/{number}", response)

@@ -6,6 +6,7 @@ import pytest
 
 from kit import HOST, OTHER
 from kit.traffic import in_parallel
+from kit.waiting import until
 
 
 def allowance(burst):
@@ -74,6 +75,14 @@ def test_rules_rate_comes_on_top_of_the_policys(proxy):
     assert client.get().status == 200
     proxy.refused(client.get(), 429, "rate_limited")
     assert [client.get(f"http://{OTHER}/").status for _ in range(3)] == [200, 200, 429]
+
+
+def test_429_from_the_policy_spends_nothing_of_the_rules_rate(proxy):
+    proxy.start({"allow": [{"host": HOST, "rate": "1/h"}, OTHER],
+                 "limits": {"rate": "1/s", "burst": 1, "wait": "0s"}})
+    client = proxy.client()
+    assert client.get(f"http://{OTHER}/").status == 200
+    until(lambda: client.get().status == 200, "the rule's one request")
 
 
 def test_client_that_leaves_while_delayed_sends_nothing(proxy, origin):

@@ -60,6 +60,17 @@ def test_events_arrive_before_the_stream_ends(proxy, origin, fields):
     assert proxy.log.response("/events")["body"]["text"] == "data: 1\n\ndata: 2\n\n"
 
 
+def test_client_that_closes_in_a_silent_stream_frees_the_origin(proxy, origin):
+    origin.serve_raw("/events", head("HTTP/1.1 200 OK", [CHUNKED]) + chunk(b"first"))
+    proxy.start()
+    client = proxy.client()
+    client.send(head(f"GET http://{HOST}/events HTTP/1.1", [("Host", HOST)]))
+    client.read_some()
+    client.half_close()
+    assert proxy.log.outcome("/events") == "aborted"
+    origin.wait_until_alone()
+
+
 def test_what_follows_a_torrent_does_not_wait_for_more(proxy, origin):
     """The kernel is asked to gather a fast sender's bytes, and must not sit on the last few."""
     size = 32 * MIB + 1

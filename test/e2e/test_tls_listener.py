@@ -1,6 +1,7 @@
 """The proxy inside TLS, and client certificates as identities, as curl uses them."""
 
 import json
+import socket
 import subprocess
 
 import pytest
@@ -12,6 +13,7 @@ from kit.pki import EXPIRED, Authority
 from kit.sandbox import SESSIONS, TOKEN, Sandbox
 from kit.traffic import noise
 from kit.waiting import PATIENCE
+from kit.wire import Wire
 
 pytestmark = pytest.mark.threads
 
@@ -87,6 +89,14 @@ def test_operators_certificate_is_presented(proxy, clients):
     assert curl(proxy, roots=clients.cert_path) == "ok"
     assert "certificate" in curl(proxy)
     assert "session" not in proxy.log.one("handshake")
+
+
+def test_handshake_that_stalls_is_ended_and_recorded(proxy):
+    proxy.start(listen=LISTEN, timeouts={"head": "500ms"})
+    wire = Wire(socket.create_connection(("127.0.0.1", 3129)))
+    wire.send(b"\x16\x03\x01\x02\x00\x01")
+    assert "timeouts.head" in str(proxy.log.one("handshake"))
+    assert wire.read_to_end() == b""
 
 
 def test_client_without_tls_is_told(proxy):

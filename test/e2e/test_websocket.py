@@ -90,6 +90,15 @@ def test_bytes_behind_a_declined_upgrade_are_judged_as_http(proxy, origin):
     assert origin.paths() == ["/plain"]
 
 
+def test_bad_frame_from_the_origin_does_not_pass(proxy, origin):
+    origin.on("/ws", lambda request: websocket.accept(request, then=frame(b"hidden", 3, mask=b"")))
+    proxy.start()
+    client = upgrade(proxy.client())
+    record = proxy.log.response("/ws")
+    assert (record["outcome"], record["reason"]) == ("failed", "upstream_invalid")
+    assert b"hidden" not in client.read_to_end()
+
+
 @pytest.mark.parametrize("bad", [
     frame(b"hidden", mask=b""), frame(b"hidden", 0x41), frame(b"hidden", 3),
     frame(b"hidden", CONTINUATION), frame(b"hidden" * 30, PING),

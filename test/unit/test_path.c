@@ -137,6 +137,8 @@ static const char *const read_as[][2] = {
     {"/.%09./b", NULL},
     {"/%c0%ae%c0%ae/b", NULL},
     {"/%ef%bc%8e%ef%bc%8e/b", NULL},
+    {"/a%ef%bc%8f..%ef%bc%8fb", NULL},
+    {"/a%ef%bc%bcb", NULL},
     {"/a\\b", NULL},
     {"/a%5cb", NULL},
     {"/a%00", NULL},
