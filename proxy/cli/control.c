@@ -2,7 +2,7 @@
 #include "proxy/cli/display.h"
 #include "proxy/cli/remote.h"
 
-static enum status flip(const struct call *call, const char *path, const char *done)
+static enum status switch_sessions(const struct call *call, const char *path, const char *done)
 {
     struct remote remote = remote_open(call);
     remote_add_origin(&remote);
@@ -23,12 +23,12 @@ static enum status flip(const struct call *call, const char *path, const char *d
 
 static enum status suspend(const struct call *call)
 {
-    return flip(call, "/v1/suspend", "suspended");
+    return switch_sessions(call, "/v1/suspend", "suspended");
 }
 
 static enum status resume(const struct call *call)
 {
-    return flip(call, "/v1/resume", "resumed");
+    return switch_sessions(call, "/v1/resume", "resumed");
 }
 
 const struct command suspend_command = {

@@ -326,7 +326,7 @@ static enum step flush(struct exchange *x)
     if (channel_backlog(x->client) == 0)
         return STEP_DONE;
     usec idle = x->gate->config->timeouts.idle;
-    /* One with no seat counts against no limit, so it may not stay. */
+    /* One with no seat counts against no session's limit, so it gets only a short wait. */
     if (x->has_seat && may_wait(x, idle))
         return STEP_WAIT;
     if (!x->has_seat && may_wait(x, MIN(idle, SEATLESS_TIME)))

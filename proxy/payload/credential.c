@@ -82,8 +82,8 @@ static struct span drop_parameters(const struct credential *credential, struct s
     return has_dropped ? kept : query;
 }
 
-static bool was_set(const struct header_edit *edit, const struct credential *credential,
-                    const struct http_field *field)
+static bool was_set_by_operator(const struct header_edit *edit, const struct credential *credential,
+                                const struct http_field *field)
 {
     const struct http_field *added = http_fields_find(&edit->added, field->name);
     return added != NULL && added->value.ptr == field->value.ptr &&
@@ -96,7 +96,8 @@ struct span credential_drop_foreign(const struct credential *credential, struct 
     struct http_fields passed = {0};
     for (size_t i = 0; i < edit->passed.count; i++) {
         const struct http_field *field = &edit->passed.items[i];
-        bool goes = credential_is_foreign(credential, field) && !was_set(edit, credential, field);
+        bool goes = credential_is_foreign(credential, field) &&
+                    !was_set_by_operator(edit, credential, field);
         http_fields_add(goes ? &edit->stripped : &passed, arena, field->name, field->value);
     }
     edit->passed = passed;

@@ -6,8 +6,9 @@
 #define GRPC_LENIENCY 3
 /* So that ordinary text which begins like a secret by chance is recorded as it is. */
 #define LOG_LENIENCY 5
-/* Whoever can make an origin say things can see what is held back, so that may depend on only this
- * much of a secret. */
+/* A sandbox that makes an origin echo a guess can see whether the end of it is held back. So
+ * whether text is held back depends on only the first few bytes of a secret, and a guess tests no
+ * more. */
 #define TELLTALE_SIZE 4
 
 void mask_add(struct mask *mask, struct secret_value *value)
@@ -38,7 +39,8 @@ void mask_free(struct mask *mask)
     *mask = (struct mask){0};
 }
 
-/* Stars, in `copy` unless that is NULL, the places where `text` has it. Returns whether it does. */
+/* Returns whether `text` has `spelling`. Unless `copy` is NULL, writes stars over each place there.
+ */
 static bool star_spelling(struct span text, struct span spelling, char *copy)
 {
     bool is_found = false;
@@ -119,6 +121,7 @@ static size_t overlap(struct span text, struct span spelling, size_t depth, size
     return known;
 }
 
+/* How many bytes at the end of `text` could be the start of a secret. */
 static size_t doubtful_tail(const struct masker *m, struct span text)
 {
     const struct mask *mask = m->mask;

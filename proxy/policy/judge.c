@@ -223,6 +223,8 @@ static struct verdict asked_by(const struct rule *rule)
     return (struct verdict){.asks = true, .rule = rule};
 }
 
+/* No rule matched. A policy that is not enforced lets the request pass, and the reason is recorded.
+ */
 static struct verdict miss(const struct trial *trial, enum reason reason)
 {
     return (struct verdict){

@@ -10,7 +10,7 @@ enum leniency {
 };
 
 /* What the repeats of one parameter say. */
-struct tally {
+struct repeats {
     bool is_present; /* under exactly its name */
     bool some_may_match, some_may_differ;
 };
@@ -41,36 +41,36 @@ static bool has_value(const struct query_condition *condition, struct span value
 }
 
 /* Returns whether the parameter has exactly the condition's name. */
-static bool count_parameter(struct tally *tally, const struct query_condition *condition,
+static bool count_parameter(struct repeats *repeats, const struct query_condition *condition,
                             struct span parameter)
 {
     struct span value = parameter;
     struct span name = span_cut(&value, '=');
     if (!decode_alike(name, condition->name, PLUS_IS_SPACE | ANY_CASE))
         return false;
-    tally->some_may_match |= has_value(condition, value, PLUS_IS_SPACE);
-    tally->some_may_differ |= !has_value(condition, value, EXACTLY);
+    repeats->some_may_match |= has_value(condition, value, PLUS_IS_SPACE);
+    repeats->some_may_differ |= !has_value(condition, value, EXACTLY);
     return decode_alike(name, condition->name, EXACTLY);
 }
 
-static struct tally count_repeats(struct span query, const struct query_condition *condition)
+static struct repeats count_repeats(struct span query, const struct query_condition *condition)
 {
-    struct tally tally = {0};
+    struct repeats repeats = {0};
     for (struct span rest = span_skip(query, 1); rest.len > 0;) {
         struct span parameter = span_cut(&rest, '&');
-        tally.is_present |= count_parameter(&tally, condition, parameter);
+        repeats.is_present |= count_parameter(&repeats, condition, parameter);
         if (!span_has(parameter, ';'))
             continue;
         while (parameter.len > 0)
-            count_parameter(&tally, condition, span_cut(&parameter, ';'));
+            count_parameter(&repeats, condition, span_cut(&parameter, ';'));
     }
-    return tally;
+    return repeats;
 }
 
 bool query_surely_meets(struct span query, const struct query_condition *condition)
 {
-    struct tally tally = count_repeats(query, condition);
-    return tally.is_present && !tally.some_may_differ;
+    struct repeats repeats = count_repeats(query, condition);
+    return repeats.is_present && !repeats.some_may_differ;
 }
 
 bool query_may_meet(struct span query, const struct query_condition *condition)

@@ -80,29 +80,29 @@ static size_t drop_query(struct span path, char *out)
 }
 
 /* A character, and how many bytes spell it; none if `width` is 0. */
-struct spelling {
+struct escape_code {
     unsigned code;
     size_t width;
 };
 
-static struct spelling read_percent_u(struct span text)
+static struct escape_code read_percent_u(struct span text)
 {
     if (text.len < 6 || !span_starts_nocase(text, SPAN("%u")))
-        return (struct spelling){0};
+        return (struct escape_code){0};
     int32_t code = hex_number(span_take(span_skip(text, 2), 4));
-    return code >= 0 ? (struct spelling){(unsigned)code, 6} : (struct spelling){0};
+    return code >= 0 ? (struct escape_code){(unsigned)code, 6} : (struct escape_code){0};
 }
 
 /* As a careless decoder does: overlong forms count. */
-static struct spelling read_utf8(struct span text)
+static struct escape_code read_utf8(struct span text)
 {
     unsigned lead = (uint8_t)text.ptr[0];
     size_t width = 0;
     while (((lead << width) & 0x80) != 0)
         width++;
     if (width < 2 || width > 6 || width > text.len)
-        return (struct spelling){0};
-    struct spelling found = {lead & (0x7fU >> width), width};
+        return (struct escape_code){0};
+    struct escape_code found = {lead & (0x7fU >> width), width};
     for (size_t i = 1; i < width; i++)
         found.code = found.code << 6 | ((uint8_t)text.ptr[i] & 0x3fU);
     return found;
@@ -130,7 +130,7 @@ static size_t decode_unicode(struct span path, char *out)
 {
     size_t len = 0;
     while (path.len > 0) {
-        struct spelling found = path.ptr[0] == '%' ? read_percent_u(path) : read_utf8(path);
+        struct escape_code found = path.ptr[0] == '%' ? read_percent_u(path) : read_utf8(path);
         unsigned code = normalised(found.code);
         bool is_ascii = found.width > 0 && code < 0x80;
         out[len++] = (char)(is_ascii ? decoded_byte((char)code) : path.ptr[0]);

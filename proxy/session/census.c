@@ -152,7 +152,7 @@ bool census_enter(struct census *census, struct ip source, struct session *resid
         has_connection && has_socket &&
         ((resident != NULL && !resident->asks_for_proof && census_assign(census, seat, resident)) ||
          unidentified <= most_unidentified(census));
-    /* At once, or a flood of those who are on their way out would fill the room. */
+    /* One that is turned away stops counting at once, or a flood of them would fill the limit. */
     census->connections.taken -= !seat->is_taken;
     return seat->is_taken;
 }
