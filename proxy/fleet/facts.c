@@ -9,6 +9,8 @@
 #define FIRST_STAMP 1
 /* The store's scripts compare stamps as doubles. */
 #define STAMP_MAX (INT64_C(1) << 53)
+/* It leaves room in a key for any fact that this node may come to state. */
+#define SUBJECT_MAX 160
 #define MESSAGE_SIZE (128 * KIB) /* beyond which no further subject is added */
 
 static const char *const kind_names[FACT_KINDS] = {
@@ -237,7 +239,7 @@ struct hearing facts_hear(struct facts *facts, struct span key, struct span text
 {
     struct span name = key;
     struct span subject = span_cut(&name, '/');
-    if (!is_plain(key) || subject.len == 0 || name.len == 0)
+    if (!is_plain(key) || subject.len == 0 || subject.len > SUBJECT_MAX || name.len == 0)
         return (struct hearing){HEARD_FLAW, .flaw = "its key names no session"};
     struct hearing hearing = {HEARD_OLD, .subject = facts_subject(facts, subject)};
     json_t *whole = json_loadb(text.ptr, text.len, JSON_REJECT_DUPLICATES, NULL);

@@ -159,8 +159,8 @@ static bool is_joining(const struct fleet *fleet)
 /* A node that ran alone brings its suspension along, and does not undo the fleet's. */
 void fleet_join(struct fleet *fleet)
 {
-    if (fleet_oversight(fleet)->all_are_suspended &&
-        facts_find(&fleet->facts, fleet->itself, FACT_SUSPENDED, "") == NULL)
+    const struct fact *suspension = facts_find(&fleet->facts, fleet->itself, FACT_SUSPENDED, "");
+    if (fleet_oversight(fleet)->all_are_suspended && !fact_number(suspension, "is", false))
         mirror_tell(&fleet->sharing, NULL, CHANGE_SWITCH);
     mirror_note_change(fleet, fleet->itself);
     mirror_apply(fleet);

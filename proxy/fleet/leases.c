@@ -215,6 +215,20 @@ void leases_confirm(struct tie *tie)
     tie->is_asking = false;
 }
 
+/* A node whose clock is behind still has a grant that has expired here. It would spend this node's
+ * uses again, so it hears of the grant's end in the message that no longer counts them. */
+static void end_grants_left_out(const struct tie *tie, json_t *quotas)
+{
+    json_t *told = fact_value(tie_fact(tie, FACT_SHARE, tie->fleet->name));
+    const char *name = NULL;
+    json_t *items = NULL;
+    json_object_foreach (json_object_get(told, "quotas"), name, items)
+        if (json_object_get(quotas, name) == NULL && item_of(items, SHARE_CLAIMED) > 0 &&
+            strlen(name) == SHORT_ID_SIZE - 1)
+            mirror_withdraw_grant(tie, name);
+    json_decref(told);
+}
+
 static void tend(struct tie *tie, bool is_routine)
 {
     leases_confirm(tie);
@@ -236,6 +250,7 @@ static void tend(struct tie *tie, bool is_routine)
     }
     pthread_mutex_unlock(&tie->member->session->lock);
     if (must_tell) {
+        end_grants_left_out(tie, quotas);
         tie->audit_told = own_audit(tie);
         json_t *value = json_pack("{s:I, s:I, s:O}", "reset", (json_int_t)tie->reset, "audit",
                                   (json_int_t)tie->audit_told, "quotas", quotas);

@@ -45,6 +45,13 @@ static void publish_charter(const struct tie *tie)
     state(tie, is_new, FACT_EXPIRES, json_pack("{s:I}", "at", (json_int_t)member->expires));
 }
 
+void mirror_withdraw_grant(const struct tie *tie, const char *id)
+{
+    if (!fact_number(tie_fact(tie, FACT_GRANT, id), "withdrawn", false))
+        tie_assert(tie, (struct claim){FACT_GRANT, id, json_pack("{s:b}", "withdrawn", true),
+                                       clock_wall() + ENDED_SESSION_MEMORY, CLAIM_ANEW});
+}
+
 static void publish_grants(const struct tie *tie)
 {
     const struct terms *terms = member_terms(tie->member);
@@ -62,9 +69,8 @@ static void publish_grants(const struct tie *tie)
     list_each (link, &tie->subject->facts) {
         const struct fact *fact = fact_of(link);
         if (fact->kind == FACT_GRANT && fact->until > now &&
-            grant_with_id(tie->member, fact->id) == NULL && !fact_number(fact, "withdrawn", false))
-            tie_assert(tie, (struct claim){FACT_GRANT, fact->id, json_pack("{s:b}", "withdrawn", 1),
-                                           now + ENDED_SESSION_MEMORY, CLAIM_ANEW});
+            grant_with_id(tie->member, fact->id) == NULL)
+            mirror_withdraw_grant(tie, fact->id);
     }
 }
 
@@ -309,11 +315,13 @@ void mirror_flaw(struct fleet *fleet, struct subject *subject, struct span key, 
                      flaw);
         return;
     }
-    if (!subject->is_flawed)
-        fleet_report(fleet, "damaged", subject->tie != NULL ? subject->tie->member : NULL,
-                     "%s is refused, since the store's %.*s cannot be read: %s",
-                     subject == fleet->itself ? "all traffic" : subject->name, SPAN_ARG(key), flaw);
-    subject->is_flawed = subject->was_flawed_in_this_reading = true;
+    subject->was_flawed_in_this_reading = true;
+    if (subject->is_flawed)
+        return; /* following a change can find the flaw again, so that must be no change */
+    fleet_report(fleet, "damaged", subject->tie != NULL ? subject->tie->member : NULL,
+                 "%s is refused, since the store's %.*s cannot be read: %s",
+                 subject == fleet->itself ? "all traffic" : subject->name, SPAN_ARG(key), flaw);
+    subject->is_flawed = true;
     mirror_note_change(fleet, subject);
 }
 

@@ -130,6 +130,7 @@ void mirror_forgive(struct fleet *fleet);
 void mirror_note_change(struct fleet *fleet, struct subject *subject);
 /* Ties a member, and brings it in line. Returns whether that changed it. */
 bool mirror_tie(struct fleet *fleet, struct member *member);
+void mirror_withdraw_grant(const struct tie *tie, const char *id);
 void mirror_flaw(struct fleet *fleet, struct subject *subject, struct span key, const char *flaw);
 
 /* arrivals.c: sessions that were made on other nodes. */

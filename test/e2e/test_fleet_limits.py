@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from kit import HOST, KIB, MIB, http2, live
+from kit import HOST, KIB, MIB, OTHER, http2, live
+from kit.faults import Saboteur
 from kit.live import Flow
 from kit.traffic import download, in_parallel, noise
 from kit.waiting import until
@@ -86,6 +87,20 @@ def test_a_budget_holds_through_crashes_of_nodes_and_of_the_store(fleet, origin)
     fleet.settle()
     assert post_until_refused(b) == "budget_spent"
     assert BUDGET // 2 < arrived(origin) <= BUDGET
+
+
+def test_a_node_whose_clock_is_ahead_gives_back_no_use_of_a_grant(fleet, saboteur_library):
+    clock = Saboteur(fleet.nodes[0], saboteur_library)
+    a, b = fleet.start({"limits": {"upload": BUDGET}}, count=2)
+    grant = a.call("POST", "/v1/sessions/agent/grants", {"allow": OTHER, "ttl": "1h", "uses": 2},
+                   status=201)["id"]
+    assert [node.client(host=OTHER).get().status for node in (a, a, b)] == [200, 200, 403]
+    clock.shift_clock(2 * 3600)
+    until(lambda: a.client().get().status == 200 and any(
+        grant not in fact for key, fact in fleet.store.facts().items() if "/share." in key),
+        "a report without the grant")
+    a.call("POST", "/v1/sessions/agent/resume")  # it returns once the other has heard that
+    assert b.client(host=OTHER).get().status == 403
 
 
 def test_a_node_that_stops_gives_its_share_back(fleet, origin):

@@ -193,6 +193,47 @@ def test_a_lone_node_brings_its_sessions_into_a_fleet_and_out_again(fleet):
     assert outcome(a, later) == "OK" and "nodes" not in a.call("GET", "/v1/status")
 
 
+def test_a_node_that_was_suspended_while_alone_comes_back_suspended(fleet):
+    [a] = fleet.start(count=1)
+    a.call("POST", "/v1/resume")
+    a.stop()
+    a.start()
+    a.call("POST", "/v1/suspend")
+    a.stop()
+    fleet.start(count=1)
+    assert outcome(a) == "proxy_suspended"
+
+
+@pytest.mark.parametrize("charter", ['{"name":"job","policy":"main","curfew":1}',
+                                     '{"name":"other","policy":"main"}'], ids=["novel", "renamed"])
+def test_a_live_sessions_charter_that_goes_bad_refuses_it_alone(fleet, charter):
+    [a] = fleet.start(count=1)
+    login = a.create(name="job")
+    key = subject(a, "job") + "/charter"
+    fact = json.loads(fleet.store.facts()[key])
+    fact["stamp"] += 1
+    fact["value"]["charter"] = charter
+    fleet.store.ask("HSET", FACTS, key, json.dumps(fact, separators=(",", ":")))
+    fleet.store.drop_followers()
+    until(lambda: outcome(a, login) == "store_unavailable", "the refusal")
+    fleet.settle()
+    assert a.log.one("store", action="damaged")["session"] == "job" and outcome(a) == "OK"
+
+
+@pytest.mark.long
+def test_a_stray_key_of_any_length_leaves_a_journal_that_can_be_read(fleet):
+    a, b = fleet.start(count=2, stale="1s")
+    a.stop()
+    b.stop()
+    fleet.store.restart()
+    fleet.store.ask("HSET", FACTS, "x" * 250 + "/y", "z")
+    a.serve()
+    a.log.one("store", action="unvouched")
+    a.stop()
+    a.serve()
+    until(lambda: outcome(a) == "session_suspended", "its return")
+
+
 def test_a_value_that_cannot_be_read_refuses_its_session_alone(fleet):
     [a] = fleet.start(count=1)
     envelope = '{"v":%d,"stamp":5,"until":9000000000000000,"value":%s}'
