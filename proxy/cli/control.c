@@ -94,9 +94,10 @@ static void print_status(const json_t *status, struct remote *remote)
     display_line("  sessions   %lld active, %lld suspended, %lld expired, %lld revoked",
                  field_number(sessions, "active"), field_number(sessions, "suspended"),
                  field_number(sessions, "expired"), field_number(sessions, "revoked"));
-    display_line("  traffic    %lld connections, %lld requests, %lld denied",
-                 field_number(status, "connections"), field_number(status, "requests"),
-                 field_number(status, "denials"));
+    long long connections = field_number(status, "connections");
+    long long requests = field_number(status, "requests");
+    display_line("  traffic    %lld connection%s, %lld request%s, %lld denied", connections,
+                 plural(connections), requests, plural(requests), field_number(status, "denials"));
     display_line("  approvals  %lld waiting%s", approvals,
                  approvals > 0 ? "; see `postern approvals`" : "");
     display_line("  state      %s%s%s", remote->config->state_dir,

@@ -144,9 +144,10 @@ static void print_session(const json_t *session, struct arena *arena)
     display_line("  expires   %s", phrase_of_time(json_object_get(session, "expires"), arena));
     display_line("  sources   %s", phrase_of(json_object_get(session, "sources"), arena));
     display_line("  labels    %s", phrase_of(json_object_get(session, "labels"), arena));
-    display_line("  traffic   %lld connections, %lld requests, %lld denied",
-                 field_number(usage, "connections"), field_number(usage, "requests"),
-                 field_number(usage, "denials"));
+    long long connections = field_number(usage, "connections");
+    long long requests = field_number(usage, "requests");
+    display_line("  traffic   %lld connection%s, %lld request%s, %lld denied", connections,
+                 plural(connections), requests, plural(requests), field_number(usage, "denials"));
     display_line("  spent     %s up, %s down, %s of audit",
                  size_figure(field_number(usage, "upload")).text,
                  size_figure(field_number(usage, "download")).text,
