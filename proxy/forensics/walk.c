@@ -270,7 +270,7 @@ static bool is_among(struct span word, struct span words)
 static void take_event(struct walk *walk, struct span event, struct place place)
 {
     const struct span known = SPAN("checkpoint dns packet handshake session admin alert suppressed "
-                                   "start stop reload recovery prune");
+                                   "start stop reload recovery prune store");
     const struct record *record = &walk->record;
     const struct filter *filter = &walk->query->filter;
     if (!is_among(event, known) && walk->seen.count < SEEN_MAX &&

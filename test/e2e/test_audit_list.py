@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import pty
+import re
 import select
 import subprocess
 import zlib
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from kit import HOST, KIB, MIB, OTHER, websocket
+from kit.openapi import ROOT
 from kit.origin import Held
 from kit.records import exchange, write_log
 from kit.waiting import PATIENCE
@@ -162,6 +164,15 @@ def test_flaws_are_placed_and_the_rest_is_shown(proxy, tmp_path):
                         (5, "cannot read"), (8, "the line is torn")]:
         assert f"{file}:{line}: {words}" in said
     assert "\x1b" not in said
+
+
+def test_every_event_in_the_manual_is_known(proxy, tmp_path):
+    table = (ROOT / "docs/audit-log.md").read_text().split("### Other events")[1].split("\n#")[0]
+    events = re.findall(r"^\| `(\w+)`", table, re.MULTILINE)
+    log = write_log(tmp_path / "log", [{"event": event} for event in events])
+    result = proxy.audit("list", "--log", log, "--event", "store", "--json")
+    assert b"does not know" not in result.stderr
+    assert json.loads(result.stdout)["event"] == "store"
 
 
 def test_logs_are_merged_by_time(proxy, tmp_path):
