@@ -183,6 +183,7 @@ static bool make_jail_session(struct reader *reader, const struct config_source 
                                        .source_count = 1};
     config->sessions = session;
     config->session_count = 1;
+    config->balancer_count = 0; /* every client is the sandbox, whatever its address */
     table_free(&config->sessions_by_name);
     config->sessions_by_name = (struct table){0};
     table_put(&config->sessions_by_name, SPAN(JAIL_SESSION), session);

@@ -92,6 +92,12 @@ def test_flags_add_to_a_policy_only_if_it_is_named(jail, origin):
     assert jail.log.request("/secret")["reason"] == "denied_by_rule"
 
 
+def test_a_jail_is_no_balancer_whatever_the_file_lists(jail):
+    jail.configure(listen={"balancers": "198.18.0.1"})
+    fetch = "curl -s -o /dev/null -w '%{http_code} ' http://" + HOST
+    assert jail.shell(f"{fetch}/; {fetch}/forged --haproxy-protocol").stdout == "200 400 "
+
+
 def test_it_needs_no_configuration_and_no_dashes(jail):
     done = jail.outside(str(jail.binary), "run", "--env", "A=b", "echo", "--help", "-h", "--quiet")
     assert done.stdout == "--help -h --quiet\n" and "nothing was asked" in done.stderr
