@@ -177,3 +177,30 @@ void copy_distrust_if_old(struct fleet *fleet)
             if (fact_of(inner)->whereabouts != FACT_STORED)
                 distrust(fleet, fact_of(inner));
 }
+
+/* This node would have a member for it, had it not ended. Half of the fleet's memory allows for
+ * clocks, and for `settled_at` being saved only now and then. */
+static bool was_forgotten(const struct fleet *fleet, const struct subject *subject)
+{
+    const struct fact *charter = facts_find(&fleet->facts, subject, FACT_CHARTER, "");
+    return subject->tie == NULL && !subject->is_flawed && charter != NULL &&
+           fact_number(charter, "created", 0) + ENDED_SESSION_MEMORY / 2 < fleet->settled_at &&
+           facts_find(&fleet->facts, subject, FACT_REVOKED, "") == NULL &&
+           subject_end(fleet, subject) > clock_wall();
+}
+
+void copy_distrust_old_store(struct fleet *fleet)
+{
+    if (!standing_is_recovering(fleet))
+        return;
+    list_each (link, &fleet->facts.subjects) {
+        struct subject *subject = CONTAINER_OF(link, struct subject, link);
+        if (!was_forgotten(fleet, subject))
+            continue;
+        distrust(fleet, facts_find(&fleet->facts, subject, FACT_CHARTER, ""));
+        fleet_report(fleet, "outdated", NULL,
+                     "the store has come back with %s, which the fleet had forgotten, so that "
+                     "session is revoked",
+                     subject->name);
+    }
+}

@@ -54,6 +54,7 @@ static void on_read(struct fleet_store *store, bool has_read_all)
         fleet->has_read_all = true;
         mirror_forgive(fleet);
         copy_distrust_if_old(fleet);
+        copy_distrust_old_store(fleet);
         fleet->must_speak = true;
         fleet_speak_soon(fleet);
     }

@@ -102,6 +102,8 @@ void copy_save_all(struct sharing *sharing, struct buf *out);
 void copy_sweep(struct fleet *fleet);
 /* Ends what a copy has and the store lacks, if the fleet could have forgotten its end by now. */
 void copy_distrust_if_old(struct fleet *fleet);
+/* Ends the sessions that a store from an old backup has, and the fleet has forgotten. */
+void copy_distrust_old_store(struct fleet *fleet);
 
 /* standing.c: whether this node may serve. */
 void standing_init(struct fleet *fleet);

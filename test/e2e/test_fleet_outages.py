@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from kit import OTHER, admin, live
+from kit.faults import Saboteur
 from kit.fleet import FACTS, is_ready
 from kit.live import Flow
 from kit.site import nft
@@ -174,6 +175,21 @@ def test_a_node_that_was_long_away_brings_back_nothing_that_the_fleet_forgot(fle
     fleet.settle()
     assert [outcome(a, forgotten), outcome(a, kept), outcome(a, kept, host=OTHER)] == [
         "session_revoked", "OK", "host_not_allowed"]
+
+
+@pytest.mark.long
+def test_an_old_backup_brings_back_no_session_that_the_fleet_forgot(fleet, saboteur_library):
+    clock = Saboteur(fleet.nodes[0], saboteur_library)
+    [a] = fleet.start(count=1)
+    forgotten, kept = a.create(name="forgotten", ttl="30d"), a.create(ttl="30d")
+    charter = subject(a, "forgotten") + "/charter"
+    fleet.store.ask("SAVE")
+    a.call("DELETE", "/v1/sessions/forgotten")
+    clock.shift_clock(2 * 24 * 3600)
+    until(lambda: charter not in fleet.store.facts(), "it to be forgotten")
+    fleet.store.restart()
+    a.log.wait("store", 2, action="joined")
+    assert (outcome(a, forgotten), outcome(a, kept)) == ("session_revoked", "OK")
 
 
 def test_a_lone_node_brings_its_sessions_into_a_fleet_and_out_again(fleet):
