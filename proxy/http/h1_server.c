@@ -116,10 +116,12 @@ static void on_unwritable(void *owner)
 {
     struct h1_server *s = owner;
     s->keeps_alive = false;
-    if (s->request != NULL)
-        s->channel.events->failed(s->channel.owner, FAULT_GONE, "the client went away");
-    else
+    if (s->request == NULL)
         on_ended(s, STREAM_BROKEN);
+    else if (!h1_reader_is_done(&s->reader))
+        give_up(s, FAULT_GONE, "the client went away");
+    else
+        s->channel.events->failed(s->channel.owner, FAULT_GONE, "the client went away");
 }
 
 static bool is_connect(const struct h1_server *s)

@@ -150,7 +150,9 @@ static void forward_response(const struct message *heard, struct span method)
 {
     struct message *response = message_of(*heard->head, buf_peek(heard->body));
     response->head->fields = headers_for_client(&heard->head->fields, rig_arena());
-    response->trailers = trailers_for_client(&heard->head->fields, &heard->trailers, rig_arena());
+    if (!span_equal(method, SPAN("HEAD")) && http_status_allows_body(heard->head->status))
+        response->trailers =
+            trailers_for_client(&heard->head->fields, &heard->trailers, rig_arena());
     for (size_t i = 0; i < COUNT_OF(versions); i++) {
         struct script client = asking(versions[i], method);
         struct script server = {versions[i], .is_server = true, .says = response};
