@@ -51,11 +51,13 @@ static struct span join_cookies(const struct h2_block *block)
 {
     struct span joined = {0};
     for (size_t i = 0; i < block->fields.count; i++) {
-        if (!http_field_is(&block->fields.items[i], SPAN("cookie")))
+        const struct http_field *field = &block->fields.items[i];
+        /* An empty one would leave a space at the end, which HTTP/2 forbids. */
+        if (!http_field_is(field, SPAN("cookie")) || field->value.len == 0)
             continue;
         if (joined.len > 0)
             joined = arena_extend(block->arena, joined, SPAN("; "));
-        joined = arena_extend(block->arena, joined, block->fields.items[i].value);
+        joined = arena_extend(block->arena, joined, field->value);
     }
     return joined;
 }

@@ -48,7 +48,8 @@ static void describe_fields(struct buf *out, const struct http_fields *fields)
     for (size_t i = 0; i < fields->count; i++) {
         const struct http_field *field = &fields->items[i];
         if (is_named(field, "cookie")) {
-            buf_append(cookies, buf_len(cookies) > 0 ? SPAN("; ") : SPAN(""));
+            buf_append(cookies,
+                       buf_len(cookies) > 0 && field->value.len > 0 ? SPAN("; ") : SPAN(""));
             buf_append(cookies, field->value);
         } else if (is_named(field, "host")) {
             jw_bytes(hosts, NULL, field->value);
