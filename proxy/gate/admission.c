@@ -325,5 +325,6 @@ void readmit(struct exchange *x)
         return;
     if (x->stage >= STAGE_RELAY)
         x->ending.outcome = OUTCOME_CUT;
-    x->client_is_lost |= x->status != 0;
+    x->client->is_cut = x->status != 0;
+    x->client_is_lost |= x->client->is_cut;
 }

@@ -211,7 +211,7 @@ static void await_request(struct h1_server *s, usec timeout)
 static enum stream_closing choose_closing(const struct h1_server *s)
 {
     /* With no framing to fall short of, only a reset shows that the response was cut. */
-    if (!s->response_ended && s->framing == H1_BY_CLOSING)
+    if (!s->response_ended && (s->framing == H1_BY_CLOSING || s->channel.is_cut))
         return STREAM_CLOSE_RESET;
     if (s->reader.fault == FAULT_NO_ROOM)
         return STREAM_CLOSE_FLUSH;
