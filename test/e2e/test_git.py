@@ -11,6 +11,7 @@ from kit import HOST, MIB
 from kit.origin import reply
 from kit.sandbox import SESSIONS, Sandbox
 from kit.traffic import noise
+from kit.waiting import until
 
 pytestmark = pytest.mark.scanned
 
@@ -112,7 +113,9 @@ def test_preset_lets_git_lfs_download_and_not_upload(proxy, origin, server):
 
     said = sandbox.run("git", "-C", "work", "-c", "lfs.locksverify=false", "lfs", "push",
                        "--object-id", "origin", stored["oid"], succeeds=False).stderr
-    assert "batch response" in said and proxy.log.one("request", reason="payload_blocked")
+    assert "batch response" in said
+    # A body that comes after its head is refused in the response's record.
+    until(lambda: proxy.log.records(reason="payload_blocked"), "the refusal")
     assert not any(b"upload" in request.body for request in origin.requests)
 
 

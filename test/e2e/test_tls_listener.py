@@ -127,7 +127,7 @@ def test_wrong_proof_never_falls_back_to_the_source(proxy, clients, badge, tmp_p
     for flags, shown in [((), badge), (home, None), ((*home, "-U", "build:guess"), badge),
                          ((), clients.issue_client(tmp_path / "other", "nobody"))]:
         assert "407" in curl(proxy, *flags, badge=shown)
-        assert last_session(proxy) is None
+    assert not any("session" in record for record in proxy.log.wait("request", 4, status=407))
     proxy.refused(proxy.client(source="127.0.0.2").get(), 407, "no_session")
 
 
