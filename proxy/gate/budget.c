@@ -42,3 +42,24 @@ int64_t spend_download_part(struct exchange *x, int64_t most)
     x->received += granted;
     return granted;
 }
+
+/* A session may hold no more than is then left for all the others, so none is ever starved. */
+bool spend_memory(struct exchange *x, int64_t more)
+{
+    int64_t of_session = x->session->inspected += more;
+    int64_t of_all = x->session->oversight->inspected += more;
+    return more < 0 || of_session <= x->gate->config->limits.inspect_total - of_all ||
+           exchange_refuse(x, REASON_INSPECTION_BUSY, NULL);
+}
+
+static bool charge_exchange(void *x, int64_t more)
+{
+    return spend_memory(x, more);
+}
+
+struct channel *filter_response(struct exchange *x, struct channel *origin,
+                                struct response_filter *filter)
+{
+    return filter_channel_new(x->gate->loop, origin, filter,
+                              (struct filter_payer){charge_exchange, x});
+}

@@ -1,8 +1,10 @@
-/* budget.h: what an exchange's bytes cost its session, under limits.upload and limits.download. */
+/* budget.h: what an exchange costs its session: bytes under limits.upload and limits.download, and
+ * memory under limits.inspect_total. */
 #ifndef POSTERN_GATE_BUDGET_H
 #define POSTERN_GATE_BUDGET_H
 
 #include "proxy/gate/exchange.h"
+#include "proxy/http/filter.h"
 
 int64_t budget_remaining(const struct exchange *x, enum direction direction);
 
@@ -13,5 +15,12 @@ MUST_USE bool spend_download(struct exchange *x, int64_t size, int64_t size_to_f
 
 /* Counts as many of `most` bytes as the budget has room for, and returns how many. */
 MUST_USE int64_t spend_download_part(struct exchange *x, int64_t most);
+
+/* Counts memory as taken, or if negative as given back. Too much refuses the exchange, and still
+ * counts until it is given back. */
+bool spend_memory(struct exchange *x, int64_t more);
+/* filter_channel_new(), with the exchange paying for the decoder. */
+struct channel *filter_response(struct exchange *x, struct channel *origin,
+                                struct response_filter *filter);
 
 #endif

@@ -1,6 +1,7 @@
 #include "proxy/gate/credential.h"
 
 #include "lib/jw.h"
+#include "proxy/gate/budget.h"
 #include "proxy/payload/credential.h"
 
 static void mask_all(struct mask *mask, struct secrets secrets)
@@ -143,7 +144,6 @@ struct channel *filter_secrets(struct exchange *x, struct channel *origin)
         mask_add(&x->mask, x->gate->config->upstream.parent.secret);
     x->masks_response = is_parents || origin_may_know_a_secret(x);
     if (x->masks_response)
-        origin = filter_channel_new(x->gate->loop, origin, mask_filter_new(&x->mask));
-    return x->range != NULL ? filter_channel_new(x->gate->loop, origin, range_filter_new(*x->range))
-                            : origin;
+        origin = filter_response(x, origin, mask_filter_new(&x->mask));
+    return x->range != NULL ? filter_response(x, origin, range_filter_new(*x->range)) : origin;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "lib/jw.h"
+#include "proxy/gate/budget.h"
 
 #define WORK_EACH_TURN (256 * KIB) /* about a millisecond */
 #define MOST_OF_TOOLS (16 * KIB)   /* in the record of a long conversation */
@@ -49,18 +50,11 @@ static int64_t memory_in_use(const struct inspection *in)
     return (int64_t)size + (in->exam != NULL ? exam_memory(in->exam) : 0);
 }
 
-/* A session may hold no more than is then left for all the others, so none is ever starved. */
 static bool charge(struct inspection *in, int64_t size)
 {
     int64_t more = size - in->charged;
-    if (more == 0)
-        return true;
-    struct session *session = in->x->session;
     in->charged = size;
-    int64_t of_session = session->inspected += more;
-    int64_t of_all = session->oversight->inspected += more;
-    return more < 0 || of_session <= in->x->gate->config->limits.inspect_total - of_all ||
-           exchange_refuse(in->x, REASON_INSPECTION_BUSY, NULL);
+    return more == 0 || spend_memory(in->x, more);
 }
 
 static void close_exam(struct inspection *in)

@@ -1,8 +1,8 @@
 /* Takes the tools that a rule does not list out of an MCP server's reply. */
 #include <stdlib.h>
 
+#include "proxy/gate/budget.h"
 #include "proxy/gate/inspection.h"
-#include "proxy/http/filter.h"
 #include "proxy/payload/tool_list.h"
 
 struct tool_filter {
@@ -64,5 +64,5 @@ struct channel *filter_tools(struct exchange *x, struct channel *origin)
     struct tool_filter *f = mem_alloc(sizeof *f);
     *f =
         (struct tool_filter){.filter = {.head = on_head, .body = on_body, .free = on_free}, .x = x};
-    return filter_channel_new(x->gate->loop, origin, &f->filter);
+    return filter_response(x, origin, &f->filter);
 }

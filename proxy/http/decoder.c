@@ -261,8 +261,16 @@ int64_t decoder_memory(const struct decoder *decoder)
 {
     int64_t memory = 0;
     for (size_t i = 0; i < decoder->count; i++)
-        memory += MAX(decoder->stages[i]->memory, decoder->stages[i]->window) + 2 * STEP_SIZE;
+        memory += decoder->stages[i]->memory + 2 * STEP_SIZE;
     return memory;
+}
+
+int64_t decoder_claim(const struct decoder *decoder)
+{
+    int64_t claim = decoder_memory(decoder);
+    for (size_t i = 0; i < decoder->count; i++)
+        claim += MAX(decoder->stages[i]->window - decoder->stages[i]->memory, 0);
+    return claim;
 }
 
 void decoder_feed(struct decoder *decoder, struct span input)

@@ -18,8 +18,10 @@ size_t decoder_list_codings(const struct http_fields *fields, struct buf *coding
  * they are. Decoding fails once any coding has produced more than `limit` bytes. */
 struct decoder *decoder_new(struct span codings, int64_t limit, struct error *error);
 void decoder_free(struct decoder *decoder);
-/* About what it holds. A few bytes of input can claim a whole window. */
+/* About what it holds. */
 int64_t decoder_memory(const struct decoder *decoder);
+/* About what it may hold after one more step: a few bytes of input can claim a whole window. */
+int64_t decoder_claim(const struct decoder *decoder);
 
 enum decoded {
     DECODED_SOME, /* call again; the output may be empty */

@@ -17,6 +17,8 @@ struct filtered {
     bool owns_head, is_paused, is_over;
 
     struct decoder *decoder; /* NULL unless the body is filtered */
+    struct filter_payer payer;
+    int64_t charged;
     struct buf decoding, waiting;
     /* What follows the body that is still here. */
     bool has_ended;
@@ -123,6 +125,21 @@ static void finish(struct filtered *f)
     f->channel.events->end(f->channel.owner, f->trailers);
 }
 
+/* Charges what it has taken and not what it claims, which most brotli streams never come near. */
+static bool pay_for_decoder(struct filtered *f)
+{
+    int64_t more = (f->decoder != NULL ? decoder_memory(f->decoder) : 0) - f->charged;
+    f->charged += more;
+    return more == 0 || f->payer.charge(f->payer.owner, more);
+}
+
+static void drop_decoder(struct filtered *f)
+{
+    decoder_free(f->decoder);
+    f->decoder = NULL;
+    pay_for_decoder(f);
+}
+
 static void decode_some(struct filtered *f)
 {
     if (buf_len(&f->decoding) == 0) {
@@ -134,10 +151,14 @@ static void decode_some(struct filtered *f)
     enum decoded result = decoder_read(f->decoder, &bytes, &(struct error){0});
     if (result == DECODED_BAD)
         fail_with(f, FAULT_MALFORMED, "its body does not decode, or expands too far");
+    else if (!pay_for_decoder(f))
+        fail_with(f, FAULT_MALFORMED, "there is no room to decode its body");
     else if (bytes.len > 0)
         pass(f, bytes, false);
     if (result == DECODED_ALL)
         buf_free(&f->decoding);
+    if (f->is_over)
+        drop_decoder(f); /* at once, since many may fail in one turn */
 }
 
 static bool has_input(const struct filtered *f)
@@ -231,7 +252,7 @@ static void free_filtered(struct filtered *f)
     if (f->owns_head)
         http_head_free(f->head);
     f->filter->free(f->filter);
-    decoder_free(f->decoder);
+    drop_decoder(f);
     buf_free(&f->decoding);
     buf_free(&f->waiting);
     free(f);
@@ -251,7 +272,7 @@ static struct stream *filtered_detach(struct channel *channel)
 }
 
 struct channel *filter_channel_new(struct loop *loop, struct channel *origin,
-                                   struct response_filter *filter)
+                                   struct response_filter *filter, struct filter_payer payer)
 {
     static const struct channel_ops ops = {
         .send_head = filtered_send_head,
@@ -272,6 +293,7 @@ struct channel *filter_channel_new(struct loop *loop, struct channel *origin,
         .channel = {.ops = &ops, .may_not_begin = origin->may_not_begin},
         .origin = origin,
         .filter = filter,
+        .payer = payer,
         .loop = loop,
         .work.run = work,
     };

@@ -22,11 +22,18 @@ struct response_filter {
     bool keeps_length;
 };
 
+/* Who pays for a decoder's memory. */
+struct filter_payer {
+    /* `more` is negative for what is given back. False if that is too much, though it counts. */
+    bool (*charge)(void *owner, int64_t more);
+    void *owner;
+};
+
 /* Removes the fields that no longer hold once the body's bytes have changed. */
 void filter_drop_descriptions(struct http_head *head);
 
 /* Takes `origin`, which has received nothing yet, and `filter`. */
 struct channel *filter_channel_new(struct loop *loop, struct channel *origin,
-                                   struct response_filter *filter);
+                                   struct response_filter *filter, struct filter_payer payer);
 
 #endif

@@ -59,7 +59,7 @@
     X(TOO_MANY_CONNECTIONS, "too_many_connections", 429, "connection_limit_reached", \
       "too many connections are open; close some and try again") \
     X(INSPECTION_BUSY, "inspection_busy", 429, "http_request_denied", \
-      "too many bodies are being held to be judged; send fewer at once, or the operator can " \
+      "too many bodies are being judged or decoded; send fewer at once, or the operator can " \
       "raise limits.inspect_total") \
     X(DNS_FAILED, "dns_failed", 502, "dns_error", \
       "the host's name did not resolve; check its spelling") \

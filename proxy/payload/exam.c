@@ -196,11 +196,11 @@ static size_t read_encoded(struct exam *exam, struct span slice, int64_t *work)
     }
     struct span text;
     struct error error;
-    int64_t memory = decoder_memory(exam->decoder);
+    int64_t memory = decoder_claim(exam->decoder);
     enum decoded decoded = decoder_read(exam->decoder, &text, &error);
     /* It may have taken in a slice and given nothing. A new window ends the turn, so that the owner
      * can refuse it before it is filled. */
-    *work -= SLICE + MAX(decoder_memory(exam->decoder) - memory, 0);
+    *work -= SLICE + MAX(decoder_claim(exam->decoder) - memory, 0);
     if (decoded == DECODED_BAD)
         refuse_unreadable(exam, error.text);
     else if (decoded == DECODED_SOME)
@@ -246,7 +246,7 @@ const struct exam_result *exam_result(const struct exam *exam)
 int64_t exam_memory(const struct exam *exam)
 {
     int64_t keys = (int64_t)(exam->reader.keys.cap + exam->reader.key_ends.cap);
-    return keys + (exam->decoder != NULL ? decoder_memory(exam->decoder) : 0);
+    return keys + (exam->decoder != NULL ? decoder_claim(exam->decoder) : 0);
 }
 
 void exam_free(struct exam *exam)

@@ -75,6 +75,15 @@ static void add_json(struct secret_value *value, struct span backslashed, struct
     add_spelling(value, &spelling);
 }
 
+/* A host's name is recorded so, and HTTP/2 writes a field's name so. */
+static void add_lower_case(struct secret_value *value)
+{
+    struct buf spelling = {0};
+    for (size_t i = 0; i < value->text.len; i++)
+        buf_append_byte(&spelling, ascii_lower(value->text.ptr[i]));
+    add_spelling(value, &spelling);
+}
+
 static void spell(struct secret_value *value)
 {
     add_json(value, SPAN(""), SPAN(""), false); /* as it is */
@@ -83,6 +92,7 @@ static void spell(struct secret_value *value)
     add_json(value, SPAN("\"\\"), SPAN("<>&"), false);   /* Go */
     add_json(value, SPAN("\"\\"), SPAN("<>&='"), false); /* Gson */
     add_json(value, SPAN("\\"), SPAN("<>&+'\"`"), true); /* .NET */
+    add_lower_case(value);
     add_urls(value);
     for (size_t offset = 0; offset < 3; offset++) {
         add_base64(value, offset, "+/");

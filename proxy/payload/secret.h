@@ -18,7 +18,7 @@ struct secret_value {
     _Atomic size_t holders;
     struct arena *arena;
     struct span text;
-    struct span *spellings; /* the text itself, and as base64, URLs and JSON would have it */
+    struct span *spellings; /* the text itself, in lower case, and in base64, URLs and JSON */
     size_t spelling_count;
 };
 

@@ -11,6 +11,7 @@ from dnslib import DNSRecord
 
 from kit import HOST, KIB, MIB, OTHER, http2, websocket
 from kit.admin import metrics
+from kit.bombs import BOMBS
 from kit.message import CHUNKED, chunk, head, last_chunk, length
 from kit.origin import reply
 from kit.traffic import in_parallel, noise
@@ -134,6 +135,18 @@ def test_body_that_expands_is_decoded_in_little_memory(proxy, origin):
         size, end = size + len(piece), (end + piece)[-len(KEY):]
     assert (response.get("Content-Encoding"), size, end) == (None, 96 * MIB + len(KEY), STARS)
     assert proxy.peak_memory() - before < 48 * MIB
+
+
+@pytest.mark.parametrize("coding", ["br", "zstd"])
+def test_decoders_window_counts_against_the_sessions_memory(proxy, origin, coding):
+    origin.serve("/wide", BOMBS[coding], [("Content-Encoding", coding)])
+    origin.serve("/narrow", gzip.compress(b"ok"), [("Content-Encoding", "gzip")])
+    start(proxy, limits={"inspect_total": "1MiB"})
+    response = proxy.client("https").get("/wide")
+    assert response.status == 429 or not response.whole
+    assert proxy.log.response("/wide")["reason"] == "inspection_busy"
+    client = proxy.client("https")
+    assert all(client.get("/narrow").body == b"ok" for _ in range(20))  # each gives its part back
 
 
 @pytest.mark.parametrize("coding, body", [("compress", KEY.encode()), ("gzip", KEY.encode()),
@@ -333,7 +346,7 @@ def test_bad_credential_is_a_load_error(proxy, bad, said):
 
 
 def test_one_that_is_sent_as_a_name_is_masked_in_lookups_alerts_and_handshakes(proxy, origin):
-    proxy.env["REAL_KEY"] = word = "4f9a7c21d0b84e55a1"
+    proxy.env["REAL_KEY"] = word = "4f9A7c21D0b84e55a1"
     name, masked = f"{word}.bait.test", "*" * len(word) + ".bait.test"
     proxy.start({"allow": [rule(), "*.bait.test"],
                  "tripwires": [{"hosts": ["*.bait.test"], "action": "alert"}]},
@@ -343,4 +356,4 @@ def test_one_that_is_sent_as_a_name_is_masked_in_lookups_alerts_and_handshakes(p
         proxy.client("https", name, roots=origin.ca.cert_path)
     assert [proxy.log.one("dns")["name"], proxy.log.one("handshake")["host"],
             *(alert["host"] for alert in proxy.log.wait("alert", 2))] == [masked] * 4
-    assert word.encode() not in proxy.log.everything()
+    assert word.lower().encode() not in proxy.log.everything().lower()

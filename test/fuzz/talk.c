@@ -152,6 +152,13 @@ static void attend_to_all(struct gate_stand_in *g, bool gives_up)
         has_acted = attend(g, gives_up);
 }
 
+static bool pay_anything(void *owner, int64_t more)
+{
+    (void)owner;
+    (void)more;
+    return true;
+}
+
 static void begin_client(struct gate_stand_in *g, struct wire *wire)
 {
     static const struct http_connection_events events = {.changed = ignore, .closed = on_closed};
@@ -167,7 +174,8 @@ static void begin_client(struct gate_stand_in *g, struct wire *wire)
         struct channel *channel = http_connection_open(g->connection);
         if (g->script.mask != NULL)
             channel = filter_channel_new(stream_loop(wire->stream), channel,
-                                         mask_filter_new(g->script.mask));
+                                         mask_filter_new(g->script.mask),
+                                         (struct filter_payer){.charge = pay_anything});
         speak(add_side(g, channel), g->script.says);
     }
 }
