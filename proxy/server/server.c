@@ -15,6 +15,7 @@
 #include "proxy/server/helper.h"
 #include "proxy/server/packets.h"
 #include "proxy/server/process.h"
+#include "proxy/server/supervisor.h"
 #include "proxy/server/user.h"
 #include "proxy/tls/roots.h"
 
@@ -29,7 +30,7 @@ struct server {
     struct tally tallies[WORKERS_MAX];
     const struct config *config;
     const struct server_guest *guest;
-    int signals, state_lock;
+    int signals, state_lock, supervisor;
     struct loop *loop;
     struct event on_signal;
     struct timer notice;
@@ -58,6 +59,7 @@ static bool take_process(struct server *s, struct error *error)
     s->signals = process_prepare(error);
     if (s->signals >= 0)
         s->helper = helper_start(s->source, s->config, s->config->state_dir, error);
+    s->supervisor = supervisor_connect();
     return s->helper != NULL && user_become(s->config, error);
 }
 
@@ -305,11 +307,12 @@ static void on_dismissal(evutil_socket_t fd, short what, void *context)
     crew_stop(((struct server *)context)->crew, 0);
 }
 
-static void say_ready(const struct server *s)
+static void say_ready(struct server *s)
 {
     for (size_t i = 0; i < s->doors.address_count; i++)
         say("listening on %s", endpoint_text(s->doors.addresses[i]).text);
     say("ready");
+    supervisor_tell_ready(&s->supervisor);
 }
 
 static void serve(struct server *s)
@@ -379,6 +382,8 @@ static void free_server(struct server *s)
         close(s->state_lock);
     if (s->signals >= 0)
         close(s->signals);
+    if (s->supervisor >= 0)
+        close(s->supervisor);
 }
 
 enum server_result server_run(const struct config *config, const struct server_options *options,
@@ -389,7 +394,8 @@ enum server_result server_run(const struct config *config, const struct server_o
                        .source = options->source,
                        .setup = {.egress.config = config, .understudy = options->understudy},
                        .signals = -1,
-                       .state_lock = -1};
+                       .state_lock = -1,
+                       .supervisor = -1};
     if (s.guest != NULL)
         doors_adopt(&s.doors, s.guest->sockets, s.guest->socket_count);
     s.vault.fetch = fetch_secret;

@@ -1,9 +1,12 @@
 """postern starts whole or not at all, and says in one sentence what is in its way."""
 
+import socket
+
 import pytest
 
 from kit import HOST, OTHER, disk, network
 from kit.pki import EXPIRED, Authority
+from kit.waiting import PATIENCE
 
 
 def complaint(proxy, *arguments):
@@ -70,3 +73,20 @@ def test_bad_configuration_starts_nothing(proxy):
     proxy.configure({"alow": [HOST]})
     assert "alow" in complaint(proxy)
     assert not proxy.state.exists()
+
+
+@pytest.mark.parametrize("form", ["path", "abstract"])
+def test_service_manager_hears_when_it_is_ready(proxy, tmp_path, form):
+    name = proxy.env["NOTIFY_SOCKET"] = str(tmp_path / "notify") if form == "path" else "@notify"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(name.replace("@", "\0"))
+        manager.settimeout(PATIENCE)
+        proxy.start()
+        assert manager.recv(100) == b"READY=1"
+
+
+def test_service_manager_that_is_not_there_is_only_a_warning(proxy):
+    proxy.env["NOTIFY_SOCKET"] = "@nobody"
+    proxy.start()
+    assert "cannot reach the service manager" in proxy.stderr
+    assert proxy.client().get().status == 200
