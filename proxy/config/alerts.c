@@ -21,12 +21,8 @@ static struct span without_user(struct span text, struct arena *arena, struct sp
 static READER(webhook)
 {
     struct webhook_config *webhook = value;
-    if (!expect_text(reader, node))
+    if (!expect_text(reader, node) || !check_not_hidden(reader, node))
         return false;
-    if (span_contains(node->text, SPAN(HIDDEN)))
-        return refuse(
-            reader, node->line,
-            "webhook holds the stand-in that `postern check` prints; write the URL itself");
     struct span text = without_user(node->text, reader->arena, &webhook->credentials);
     const char *problem = text.len > TEXT_MAX ? "it is too long" : url_parse(text, &webhook->url);
     if (problem != NULL)

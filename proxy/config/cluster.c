@@ -38,8 +38,6 @@ static const char *take_login(struct span *text, struct cluster_config *cluster,
         return NULL;
     struct span login = span_take(*text, (size_t)(at - text->ptr));
     *text = span_skip(*text, login.len + 1);
-    if (span_contains(login, SPAN(HIDDEN)))
-        return "it holds the stand-in that `postern check` prints";
     if (span_contains(login, SPAN("%00")))
         return "its user or password holds a NUL";
     if (span_has(login, ':'))
@@ -65,7 +63,7 @@ static const char *parse_store(struct span text, struct cluster_config *cluster,
 
 static READER(store)
 {
-    if (!expect_text(reader, node))
+    if (!expect_text(reader, node) || !check_not_hidden(reader, node))
         return false;
     const char *problem = node->text.len > TEXT_MAX
                               ? "it is too long"

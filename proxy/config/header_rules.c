@@ -83,7 +83,7 @@ static READER(set_field)
         return refuse(reader, node->key_line, "set: %.*s cannot be set: %s; remove it", SHOWN(name),
                       problem);
     field->name = arena_copy(reader->arena, name);
-    return span_kind.read(reader, node, key, &field->value);
+    return check_not_hidden(reader, node) && span_kind.read(reader, node, key, &field->value);
 }
 
 static bool may_be_secret(struct span name)

@@ -31,7 +31,7 @@ static const char *take_scheme(struct span *text, enum scheme *scheme)
 static READER(parent)
 {
     struct parent_proxy *parent = value;
-    if (!expect_text(reader, node))
+    if (!expect_text(reader, node) || !check_not_hidden(reader, node))
         return false;
     struct span text = node->text;
     const char *problem = take_scheme(&text, &parent->url.scheme);

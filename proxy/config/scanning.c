@@ -22,7 +22,7 @@ static const struct kind action_kind = CHOICE(action_words);
 /* Neither an error nor a description shows a canary: who has seen it can avoid it. */
 static READER(canary)
 {
-    if (!expect_text(reader, node))
+    if (!expect_text(reader, node) || !check_not_hidden(reader, node))
         return false;
     if (node->text.len < CANARY_LEAST || node->text.len > CANARY_MOST)
         return refuse(reader, node->line,

@@ -98,6 +98,15 @@ bool expect_text(struct reader *reader, const struct node *node)
     return true;
 }
 
+bool check_not_hidden(struct reader *reader, const struct node *node)
+{
+    return !span_contains(node->text, SPAN(HIDDEN)) ||
+           refuse(reader, node->line,
+                  "%.*s holds " HIDDEN ", the stand-in that postern prints for a secret; write the "
+                  "value itself",
+                  SHOWN(node->key));
+}
+
 /* Keys, like the names of fields, are alike in any case and with `-` for `_`. */
 static bool has_name(const struct node *item, const char *name)
 {

@@ -118,6 +118,8 @@ bool refuse_value(struct reader *reader, const struct node *node, const char *fo
     PRINTF_LIKE(3);
 /* Refuses anything but a single value that is not blank, and does not quote it. */
 MUST_USE bool expect_text(struct reader *reader, const struct node *node);
+/* For every value that is written as HIDDEN, so that no description is taken for the original. */
+MUST_USE bool check_not_hidden(struct reader *reader, const struct node *node);
 void warn_at(struct reader *reader, unsigned line, const char *format, ...) PRINTF_LIKE(3);
 
 /* For "%.*s": as much of a value as suits a message. */

@@ -49,14 +49,10 @@ static bool take_token(struct reader *reader, unsigned line, const char *what, s
 
 static READER(token)
 {
-    if (!expect_text(reader, node))
+    if (!expect_text(reader, node) || !check_not_hidden(reader, node))
         return false;
     if (span_starts(node->text, SPAN("${")) && span_ends(node->text, SPAN("}")))
         return refuse(reader, node->line, "variables are not expanded; write token_env: NAME");
-    if (span_equal(node->text, SPAN(HIDDEN)))
-        return refuse(reader, node->line,
-                      "token holds the stand-in that `postern check` prints; "
-                      "write the token itself");
     return take_token(reader, node->line, "the token", node->text, value);
 }
 
