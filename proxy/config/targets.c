@@ -149,7 +149,12 @@ bool read_target(struct reader *reader, const struct node *node, struct rule *ru
         problem = apply_path(target.path, reader->arena, rule);
     if (problem == NULL)
         return true;
-    /* A pasted URL may have a key in its query. */
+    /* A pasted URL may have a password with a slash in it, or a key in its query. */
+    if (span_has(node->text, '@'))
+        return refuse(reader, node->line,
+                      "this rule cannot be used: %s; if it has a user name or password, remove "
+                      "them and the @",
+                      problem);
     struct node shown = *node;
     struct span rest = node->text;
     shown.text = span_take(node->text, span_cut(&rest, '?').len + 1);

@@ -75,6 +75,7 @@ static const struct {
     {ALLOW("127.1"), "IPv4", "four decimal numbers"},
     {ALLOW("ssh://a.test"), "https://", "mode: tcp"},
     {ALLOW("https://u:" TOKEN "@a.test"), "password", "remove"},
+    {ALLOW("https://u:a/" TOKEN "@a.test"), "password", "remove"},
     {ALLOW("https://a.test/?key=" TOKEN), "has a ?", "query"},
     {ALLOW("methods: GET"), "no host", "remove the -"},
     {ALLOW("{host: 'a.test:1', ports: 2}"), "names a port", "host alone"},
