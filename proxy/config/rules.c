@@ -159,6 +159,7 @@ static const struct kind waiver_kind = {.read = read_waiver};
 static const struct key keys[] = {
     {KEY("name", text_kind, struct rule, name), .is_optional = true},
     {KEY("preset", preset_name_kind, struct rule, preset)},
+    {KEY("waive", waiver_kind, struct rule, preset)}, /* before from_preset sets that too */
     {KEY("from_preset", text_kind, struct rule, preset), .is_optional = true},
     {KEY("host", text_kind, struct rule, host), .is_optional = true},
     {LIST("ports", port_kind, struct rule, ports, port_count, PORTS_MAX), .least = 1},
@@ -173,7 +174,6 @@ static const struct key keys[] = {
     {KEY("headers", header_rules_kind, struct rule, headers), .is_optional = true},
     {KEY("payload", rule_scan_kind, struct rule, scan), .is_optional = true},
     {KEY("json", json_rules_kind, struct rule, json), .is_optional = true},
-    {KEY("waive", waiver_kind, struct rule, preset)},
     {KEY("mcp", mcp_rules_kind, struct rule, mcp), .is_optional = true},
     {KEY("bodies", bodies_kind, struct rule, bodies), .is_shown = has_bodies},
     {KEY("credential", credential_kind, struct rule, credential), .is_optional = true},

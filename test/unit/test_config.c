@@ -77,6 +77,7 @@ static const struct {
     {ALLOW("https://u:" TOKEN "@a.test"), "password", "remove"},
     {ALLOW("https://u:a/" TOKEN "@a.test"), "password", "remove"},
     {ALLOW("https://a.test/?key=" TOKEN), "has a ?", "query"},
+    {ALLOW("{host: a.test, from_preset: npm, waive: a}"), "waive", "names no preset"},
     {ALLOW("methods: GET"), "no host", "remove the -"},
     {ALLOW("{host: 'a.test:1', ports: 2}"), "names a port", "host alone"},
     {ALLOW("{host: a.test, methods: GTE}"), "\"GTE\"", "GET"},
