@@ -376,7 +376,7 @@ void config_describe_settings(const struct config *config, struct buf *out)
 {
     jw_object(out, NULL);
     for (const struct key *key = settings_keys; key->name != NULL; key++) {
-        if (key->kind != NULL && !key->is_reloaded) {
+        if (!key->is_reloaded) {
             jw_key(out, span_of(key->name));
             write_key(out, key, config);
         }

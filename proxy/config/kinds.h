@@ -147,16 +147,17 @@ MUST_USE bool expand_presets(struct reader *reader, struct items written, struct
 
 extern const struct kind policy_kind; /* struct policy, compiled, under its name */
 
-/* sandbox.c */
-
-extern const struct kind sandbox_kind; /* struct sandbox_config */
-
 /* Reads and compiles a policy that has its name already. */
 MUST_USE bool read_policy_keys(struct reader *reader, const struct node *node,
                                struct policy *policy);
 
+/* sandbox.c */
+
+extern const struct kind sandbox_kind; /* struct sandbox_config */
+
 /* secrets.c */
 
+extern const struct kind variable_kind;                         /* const char *, its name */
 extern const struct kind secret_kind, own_secret_kind;          /* struct secret, under its name */
 extern const struct kind credential_kind, credential_form_kind; /* const struct credential * */
 
@@ -165,8 +166,6 @@ extern const struct kind credential_kind, credential_form_kind; /* const struct 
 extern const struct kind tripwire_kind; /* struct tripwire */
 
 /* sessions.c */
-
-bool is_variable_name(struct span text);
 
 #define SOURCES_MAX 1024
 #define LABELS_MAX 64

@@ -227,15 +227,6 @@ static bool read_rule(struct reader *reader, const struct node *node, const stru
     return read_target(reader, host, rule);
 }
 
-/* The first of `names`, which end with NULL, that the rule has; or NULL. */
-static const struct node *find_any(const struct node *node, const char *const *names)
-{
-    const struct node *found = NULL;
-    for (; found == NULL && *names != NULL; names++)
-        found = find_key(node, *names);
-    return found;
-}
-
 static bool check_unread(struct reader *reader, const struct node *node, const struct rule *rule)
 {
     const char *mode = rule_mode_name(rule->mode);

@@ -121,6 +121,14 @@ const struct node *find_key(const struct node *map, const char *name)
     return NULL;
 }
 
+const struct node *find_any(const struct node *map, const char *const *names)
+{
+    const struct node *found = NULL;
+    for (; found == NULL && *names != NULL; names++)
+        found = find_key(map, *names);
+    return found;
+}
+
 struct items items_of(const struct node *node)
 {
     if (node->type == NODE_LIST)
@@ -147,8 +155,6 @@ static const char *list_keys(struct reader *reader, const struct key *keys)
 {
     struct span list = SPAN("");
     for (const struct key *key = keys; key->name != NULL; key++) {
-        if (key->kind == NULL)
-            continue;
         list = arena_extend(reader->arena, list, list.len > 0 ? SPAN(", ") : SPAN(""));
         list = arena_extend(reader->arena, list, span_of(key->name));
     }
@@ -183,10 +189,6 @@ static bool check_item(struct reader *reader, const struct node *map, const stru
         key++;
     if (key->name == NULL)
         return refuse_unknown(reader, item, keys);
-    if (key->kind == NULL)
-        return refuse(reader, item->key_line,
-                      "this version of postern lacks the feature behind \"%s\"; remove the key",
-                      key->name);
     const struct node *first = find_key(map, key->name);
     return first == item || refuse_repeat(reader, item, first);
 }
@@ -278,7 +280,7 @@ static bool is_zeroed(const char *bytes, size_t size)
 
 static bool is_written(const struct key *key, const char *object)
 {
-    if (key->kind == NULL || key->kind->write == NULL)
+    if (key->kind->write == NULL)
         return false;
     if (key->is_shown != NULL && !key->is_shown(object))
         return false;

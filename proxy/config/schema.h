@@ -52,7 +52,7 @@ enum form {
  * on those above it. */
 struct key {
     const char *name;
-    const struct kind *kind; /* NULL if this version lacks the feature */
+    const struct kind *kind;
     enum form form;
     size_t at, count_at; /* of the value; or of the pointer to the items, and of their count */
     int64_t least, most; /* bounds on a number, or on the count of items */
@@ -77,7 +77,6 @@ struct key {
         .read = read_section, .write = write_section, .keys = (keys_) \
     }
 #define LIMIT(least_, most_) .least = (least_), .most = (most_), .may_be_unlimited = true
-#define LACKING(name_) .name = (name_)
 
 /* What `node` leaves out keeps the value that it has in `object`. */
 MUST_USE bool read_keys(struct reader *reader, const struct node *node, const struct key *keys,
@@ -99,6 +98,8 @@ MUST_USE bool read_named_file(struct reader *reader, const char *path, int64_t l
 
 /* The item of a map that a table would read as `name`, or NULL. */
 const struct node *find_key(const struct node *map, const char *name);
+/* The first of `names`, which end with NULL, that the map has; or NULL. */
+const struct node *find_any(const struct node *map, const char *const *names);
 
 struct items {
     const struct node *nodes;

@@ -42,6 +42,16 @@ bool secret_is_for(const struct secret *secret, const struct host *host)
     return secret->host_count == 0;
 }
 
+static bool is_variable_name(struct span text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        char c = ascii_lower(text.ptr[i]);
+        if (!(c >= 'a' && c <= 'z') && c != '_' && !(i > 0 && c >= '0' && c <= '9'))
+            return false;
+    }
+    return true;
+}
+
 static READER(variable)
 {
     return read_text(reader, node, key, value) &&
@@ -50,7 +60,7 @@ static READER(variable)
                    "%s takes the name of a variable, such as GH_TOKEN, with no $", key->name));
 }
 
-static const struct kind variable_kind = {
+const struct kind variable_kind = {
     .size = sizeof(char *), .read = read_variable, .write = write_text};
 
 /* A session's own secret has only the last two. */

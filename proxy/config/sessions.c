@@ -36,7 +36,7 @@ static bool take_token(struct reader *reader, unsigned line, const char *what, s
 {
     text = span_trim(text);
     if (text.len == 0)
-        return refuse(reader, line, "%s is empty; fill it with a long random token", what);
+        return refuse(reader, line, "%s is empty; fill it with a long random string", what);
     if (text.len > TOKEN_MAX || !http_is_field_value(text))
         return refuse(reader, line, "%s must be one line of at most %d characters", what,
                       TOKEN_MAX);
@@ -56,6 +56,14 @@ static READER(token)
     return take_token(reader, node->line, "the token", node->text, value);
 }
 
+/* "the token in", or for a key such as password_file "the password in", and then the place. */
+static const char *kept_in(struct reader *reader, const struct key *key, const char *sigil,
+                           const char *place)
+{
+    return arena_printf(reader->arena, "the %.*s in %s%s", (int)strcspn(key->name, "_"), key->name,
+                        sigil, place);
+}
+
 static READER(token_file)
 {
     const char *path = NULL;
@@ -70,44 +78,28 @@ static READER(token_file)
     struct flaw flaw;
     bool ok = false;
     if (!read_named_file(reader, path, TOKEN_FILE_MAX, &bytes, &flaw.error))
-        refuse(reader, node->line, "token_file: %s", flaw.error.text);
+        refuse(reader, node->line, "%s: %s", key->name, flaw.error.text);
     else if (!text_clean(buf_peek(&bytes), &text, &flaw))
-        refuse(reader, node->line, "token_file: %s:%u: %s", path, flaw.line, flaw.error.text);
+        refuse(reader, node->line, "%s: %s:%u: %s", key->name, path, flaw.line, flaw.error.text);
     else
-        ok = take_token(reader, node->line, arena_printf(reader->arena, "the token in %s", path),
-                        buf_peek(&text), value);
+        ok = take_token(reader, node->line, kept_in(reader, key, "", path), buf_peek(&text), value);
     buf_free(&bytes);
     buf_free(&text);
     return ok;
-}
-
-bool is_variable_name(struct span text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char c = ascii_lower(text.ptr[i]);
-        if (!(c >= 'a' && c <= 'z') && c != '_' && !(i > 0 && c >= '0' && c <= '9'))
-            return false;
-    }
-    return true;
 }
 
 static READER(token_env)
 {
     const char *name = NULL;
     *(const char **)value = "";
-    if (!read_text(reader, node, key, (void *)&name))
+    if (!variable_kind.read(reader, node, key, (void *)&name))
         return false;
-    if (!is_variable_name(node->text))
-        return refuse(reader, node->line,
-                      "token_env takes the name of a variable, such as "
-                      "BUILD_TOKEN, with no $");
     if (reader->without_tokens)
         return true;
     const char *token = getenv(name);
     if (token == NULL)
         return refuse_value(reader, node, "is not set in postern's environment; export it");
-    return take_token(reader, node->line, arena_printf(reader->arena, "the token in $%s", name),
-                      span_of(token), value);
+    return take_token(reader, node->line, kept_in(reader, key, "$", name), span_of(token), value);
 }
 
 WRITER(token)
@@ -162,8 +154,6 @@ static const struct key keys[] = {
     {KEY("certificate", certificate_kind, struct session_config, certificate), .is_optional = true},
     {LIST("sources", cidr_kind, struct session_config, sources, source_count, SOURCES_MAX)},
     {MAP("labels", label_kind, struct session_config, labels, label_count, LABELS_MAX)},
-    {LACKING("ttl")},
-    {LACKING("secrets")},
     {0},
 };
 
@@ -181,6 +171,16 @@ static bool check_one_token(struct reader *reader, const struct node *node)
             first = names[i];
     }
     return true;
+}
+
+static bool check_not_for_api(struct reader *reader, const struct node *node)
+{
+    const struct node *item = find_any(node, (const char *const[]){"ttl", "secrets", NULL});
+    return item == NULL ||
+           refuse(reader, item->key_line,
+                  "only a session that is made at run time has its own %.*s; remove the key, or "
+                  "use `postern session create`",
+                  SHOWN(item->key));
 }
 
 bool register_session(struct reader *reader, unsigned line, const struct session_config *session)
@@ -218,7 +218,7 @@ static READER(session)
 {
     struct session_config *session = value;
     if (!read_name(reader, node, &session->name) || !check_one_token(reader, node) ||
-        !read_keys(reader, node, keys, session))
+        !check_not_for_api(reader, node) || !read_keys(reader, node, keys, session))
         return false;
     if (session->policy == NULL)
         return refuse(reader, node->line,
