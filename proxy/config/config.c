@@ -69,13 +69,22 @@ static bool append_allow_flags(struct reader *reader, const struct config_source
     return true;
 }
 
+/* Unlike a key, a policy's name has only one spelling. */
+static const struct node *find_policy(const struct node *root, const char *name)
+{
+    const struct node *policies = find_key(root, "policies");
+    for (size_t i = 0; policies != NULL && i < policies->count; i++)
+        if (span_equal(policies->items[i].key, span_of(name)))
+            return &policies->items[i];
+    return NULL;
+}
+
 /* Writes the flags' rules into the policy that a jail will have, before the tree is read. */
 static bool extend_policy(struct reader *reader, const struct config_source *source,
                           const struct node *root, struct arena *tree)
 {
-    const struct node *policies = source->policy != NULL ? find_key(root, "policies") : NULL;
     struct node *policy =
-        policies != NULL ? (struct node *)find_key(policies, source->policy) : NULL;
+        source->policy != NULL ? (struct node *)find_policy(root, source->policy) : NULL;
     if (policy == NULL || (policy->type != NODE_MAP && policy->type != NODE_EMPTY) ||
         source->allow_count == 0)
         return true;

@@ -217,6 +217,20 @@ TEST(a_token_is_read_from_a_file_or_a_variable_without_its_wrapping)
     ck_assert_str_eq(rig_config(SESSION("token_env: POSTERN_TOKEN"))->sessions[0].token, TOKEN);
 }
 
+TEST(flags_add_to_the_policy_of_exactly_that_name)
+{
+    rig_enter();
+    scratch_write("c", SPAN("policies: {a-b: {}, A_B: {}, a_b: {}}"));
+    struct config_source source = {.path = "c",
+                                   .is_for_jail = true,
+                                   .policy = "a_b",
+                                   .allow = (const char *const[]){"a.test"},
+                                   .allow_count = 1};
+    struct config *config = config_load(&source, &(struct error){0});
+    ck_assert_str_eq(rig_judge(config->sessions[0].policy, "GET http://a.test/"), "a_b/allow/1");
+    config_free(config);
+}
+
 TEST(a_damaged_file_loads_or_is_refused_at_one_of_its_lines)
 {
     static const char damage[] = "{}[]:,-*&!\"'#|>%\\ \t\n\0\xc2\xff"
