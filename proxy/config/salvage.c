@@ -2,6 +2,17 @@
 
 #include "proxy/config/schema.h"
 #include "proxy/config/text.h"
+#include "proxy/policy/field.h"
+
+/* In any spelling that find_key() takes. */
+static bool mentions(struct span text, const char *name)
+{
+    struct span sought = span_of(name);
+    for (; text.len > 0; text = span_skip(text, 1))
+        if (field_name_is(span_take(text, sought.len), sought))
+            return true;
+    return false;
+}
 
 static bool narrow(struct node *root, const char *name)
 {
@@ -24,7 +35,7 @@ static bool search_lines(struct span text, const char *name, struct arena *arena
     bool is_mentioned = false;
     while (text.len > 0) {
         struct span line = span_trim(span_cut(&text, '\n'));
-        if (span_starts(line, SPAN("#")) || !span_contains(line, span_of(name)))
+        if (span_starts(line, SPAN("#")) || !mentions(line, name))
             continue;
         if (read_alone(line, name, arena, root))
             return true;
@@ -45,7 +56,7 @@ bool salvage_key(struct span bytes, const char *name, struct arena *arena, struc
     struct buf text = {0};
     struct flaw unused;
     /* Stray bytes may make a file look like UTF-16, which would hide the key. */
-    bool is_raw = span_contains(bytes, span_of(name)) || !text_clean(bytes, &text, &unused);
+    bool is_raw = mentions(bytes, name) || !text_clean(bytes, &text, &unused);
     bool is_known = search_lines(is_raw ? bytes : buf_peek(&text), name, arena, root);
     buf_free(&text);
     return is_known;

@@ -165,7 +165,8 @@ def test_suspend_resume_and_status(proxy, origin):
     "state_dir: state\npolicies: {main: {alow: x}}\nsessions: {a: {token_file: absent}}\n",
     "\ufeffpolicies: [\r\n# state_dir: old\r\nstate_dir: 'state'  # here\r\n\tbroken",
     '{\n  "workers": 2\n  "state_dir": "state",\n',
-    "\udcff\x00\nstate_dir: state\n"], ids=["values", "yaml", "json", "bytes"])
+    "State-Dir: state\npolicies: [\n",
+    "\udcff\x00\nstate_dir: state\n"], ids=["values", "yaml", "json", "spelling", "bytes"])
 def test_stopping_needs_no_good_configuration(proxy, text):
     proxy.start()
     proxy.config.write_text(text, errors="surrogateescape")
