@@ -44,7 +44,8 @@ static void warn_of_fixed_settings(const struct config *boot, const struct confi
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (wanted, key, value)
-        if (!json_equal(value, json_object_get(running, key)))
+        if (!json_equal(value, json_object_get(running, key)) ||
+            config_logins_differ(boot, config, key))
             json_array_append_new(warnings,
                                   json_sprintf("the change under %s needs a restart", key));
     json_decref(running);

@@ -392,3 +392,16 @@ void config_describe_settings(const struct config *config, struct buf *out)
     }
     jw_object_end(out);
 }
+
+static bool texts_differ(const char *a, const char *b)
+{
+    return a == NULL || b == NULL ? a != b : strcmp(a, b) != 0;
+}
+
+bool config_logins_differ(const struct config *a, const struct config *b, const char *part)
+{
+    if (strcmp(part, "upstream") == 0)
+        return !span_equal(a->upstream.parent.credentials, b->upstream.parent.credentials);
+    return strcmp(part, "cluster") == 0 && (texts_differ(a->cluster.user, b->cluster.user) ||
+                                            texts_differ(a->cluster.password, b->cluster.password));
+}

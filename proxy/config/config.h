@@ -209,6 +209,8 @@ const struct session_config *config_session(const struct config *config, const c
 void config_describe(const struct config *config, struct buf *out);
 /* The same, of only the parts that a reload cannot change. */
 void config_describe_settings(const struct config *config, struct buf *out);
+/* Whether the two differ, under one of those parts, in a login that their descriptions hide. */
+bool config_logins_differ(const struct config *a, const struct config *b, const char *part);
 bool config_takes_certificates(const struct config *config);
 /* The value of a label, or NULL. */
 const char *session_label(const struct session_config *session, struct span name);

@@ -221,6 +221,15 @@ def test_reload_says_what_needs_a_restart(proxy):
     proxy.log.one("reload", applied=True)
 
 
+@pytest.mark.parametrize("key, inner, scheme", [("upstream", "proxy", "http"),
+                                                ("cluster", "store", "redis")])
+def test_reload_says_that_a_new_password_needs_a_restart(proxy, key, inner, scheme):
+    proxy.start(**{key: {inner: f"{scheme}://me:the-first-password@127.0.0.1:9"}})
+    assert b"restart" not in run(proxy, "reload").stderr
+    proxy.config.write_text(proxy.config.read_text().replace("the-first", "the-second"))
+    assert f"{key} needs a restart".encode() in run(proxy, "reload").stderr
+
+
 def test_grants(proxy):
     proxy.start()
     rule = f"{{host: {OTHER}, methods: [GET]}}"
