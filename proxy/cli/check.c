@@ -1,12 +1,24 @@
 #include "proxy/cli/commands.h"
 #include "proxy/tls/tls.h"
 
+static bool store_certificates_load(const struct cluster_config *cluster, struct error *error)
+{
+    if (!cluster->uses_tls)
+        return true;
+    SSL_CTX *context = tls_client_context(cluster->ca_file, cluster->cert, cluster->key, error);
+    bool loaded = context != NULL;
+    SSL_CTX_free(context);
+    return loaded;
+}
+
 /* Takes the steps that `serve` takes, with a CA that is never written down. */
 static bool certificates_load(const struct config *config, struct error *error)
 {
     struct ca *ca = ca_new(&config->ca, error);
     struct tls *tls = ca != NULL ? tls_new(ca, config->upstream.ca_file, error) : NULL;
-    bool loaded = tls != NULL;
+    struct front *front = tls != NULL ? front_new(tls, ca, &config->tls, error) : NULL;
+    bool loaded = front != NULL && store_certificates_load(&config->cluster, error);
+    front_free(front);
     tls_free(tls);
     ca_free(ca);
     return loaded;

@@ -36,15 +36,16 @@ static bool check_and_shelve(void *shelf, struct span der)
     return is_sound && shelf_add(shelf, der);
 }
 
-bool roots_load(X509_STORE *store, const char *extra_file, struct error *error)
+bool roots_load(X509_STORE *store, const char *extra_file, const char *setting, struct error *error)
 {
     const char *system_file = roots_system_file();
     if (system_file == NULL && extra_file == NULL)
         say("warning: this system has no root certificates, so no origin can be verified; "
-            "install ca-certificates or set upstream.ca_file");
+            "install ca-certificates or set %s",
+            setting);
     struct shelf *shelf = shelf_new(store);
     if (extra_file != NULL && !pem_scan_certificates(extra_file, check_and_shelve, shelf, error))
-        return fail(error, "upstream.ca_file: %s", error->text);
+        return fail(error, "%s: %s", setting, error->text);
     if (system_file != NULL && !pem_scan_certificates(system_file, shelve, shelf, error))
         return fail(error, "the system's roots: %s", error->text);
     return true;

@@ -13,7 +13,8 @@
 const char *roots_system_file(void);
 
 /* Adds the system's roots, and those in `extra_file` unless it is NULL. All are read now, so that
- * verifying touches no file. */
-MUST_USE bool roots_load(X509_STORE *store, const char *extra_file, struct error *error);
+ * verifying touches no file. Messages call that file `setting`. */
+MUST_USE bool roots_load(X509_STORE *store, const char *extra_file, const char *setting,
+                         struct error *error);
 
 #endif

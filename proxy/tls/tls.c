@@ -151,7 +151,7 @@ static bool set_up(struct tls *tls, const struct ca *ca, const char *ca_file, st
         return fail(error, "cannot set up TLS: %s", openssl_reason());
     tls->leaves = leaves_new(ca, TLS_LEAVES_MAX, error);
     return tls->leaves != NULL &&
-           roots_load(SSL_CTX_get_cert_store(tls->origin_side), ca_file, error);
+           roots_load(SSL_CTX_get_cert_store(tls->origin_side), ca_file, "upstream.ca_file", error);
 }
 
 struct tls *tls_new(struct ca *ca, const char *ca_file, struct error *error)
@@ -237,7 +237,7 @@ SSL_CTX *tls_client_context(const char *ca_file, const char *cert, const char *k
     SSL_CTX *context = mem_must(SSL_CTX_new(TLS_client_method()));
     if (((set_up_origin_side(context) && SSL_CTX_set_alpn_protos(context, NULL, 0) == 0) ||
          fail(error, "cannot set up TLS: %s", openssl_reason())) &&
-        roots_load(SSL_CTX_get_cert_store(context), ca_file, error) &&
+        roots_load(SSL_CTX_get_cert_store(context), ca_file, "cluster.ca_file", error) &&
         (cert == NULL || show_certificate(context, cert, key, error)))
         return context;
     SSL_CTX_free(context);

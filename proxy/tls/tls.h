@@ -23,7 +23,7 @@ SSL *tls_accept_as(struct tls *tls, const struct host *host);
 /* The client's end toward an origin, which must prove that it is `host`. */
 SSL *tls_connect_to(struct tls *tls, const struct host *host);
 
-/* For a service of postern's own: verified as an origin is, with no protocol negotiated. `ca_file`
+/* For a fleet's store: verified as an origin is, with no protocol negotiated. `ca_file`
  * may be NULL, and so may both of the client's `cert` and `key`. */
 SSL_CTX *tls_client_context(const char *ca_file, const char *cert, const char *key,
                             struct error *error);

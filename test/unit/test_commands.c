@@ -135,6 +135,21 @@ TEST_EACH(check_loads_the_ca_and_writes_nothing, 2)
     ck_assert_int_ne(access("state", F_OK), 0);
 }
 
+static const char *const naming_junk[][2] = {
+    {"tls: {cert: c, key: c}", "c holds no certificate"},
+    {"tls: {client_ca: c}", "c holds no certificate"},
+    {"upstream: {ca_file: c}", "upstream.ca_file: "},
+    {"cluster: {store: 'rediss://localhost', ca_file: c}", "cluster.ca_file: "},
+    {"cluster: {store: 'rediss://localhost', cert: c, key: c}", "c holds no certificate"},
+};
+
+TEST_EACH(check_loads_every_certificate_that_serve_would, COUNT_OF(naming_junk))
+{
+    configure(naming_junk[row][0]);
+    ck_assert_int_eq(run("check --config c"), STATUS_USAGE);
+    assert_contains(err, naming_junk[row][1]);
+}
+
 TEST(env_gives_the_same_values_in_every_form)
 {
     configure(POLICY "advertise: {proxy: 'gate.test:1', ca_path: /a b/ca.pem}\n"
