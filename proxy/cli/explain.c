@@ -18,6 +18,7 @@ struct answer {
     struct verdict verdict;
     const char *flaw; /* what is wrong with a malformed request, or NULL */
     bool address_was_judged;
+    const struct tripwire *tripwire; /* the gravest that it trips, or NULL */
 };
 
 static bool is_connect(const struct question *question)
@@ -68,6 +69,19 @@ static bool may_reach(const struct config *config, const struct rule *rule, stru
     return allowed;
 }
 
+static const struct tripwire *gravest_tripwire(const struct policy *policy, const struct host *host)
+{
+    const struct tripwire *gravest = NULL;
+    for (size_t i = 0; i < policy->tripwire_count; i++) {
+        const struct tripwire *wire = &policy->tripwires[i];
+        struct host_branches found;
+        index_find_hosts(&wire->hosts.index, host->name, host->is_ip, &found);
+        if (found.count > 0 && (gravest == NULL || wire->action > gravest->action))
+            gravest = wire;
+    }
+    return gravest;
+}
+
 static struct answer decide(const struct config *config, const struct policy *policy,
                             const struct question *question)
 {
@@ -76,6 +90,13 @@ static struct answer decide(const struct config *config, const struct policy *po
     if (flaw != NULL)
         return (struct answer){.verdict.reason = REASON_MALFORMED_REQUEST, .flaw = flaw};
 
+    const struct tripwire *wire = gravest_tripwire(policy, &url.host);
+    if (wire != NULL && wire->action != ALARM_ALERT) {
+        enum reason stop =
+            wire->action == ALARM_REVOKE ? REASON_SESSION_REVOKED : REASON_SESSION_SUSPENDED;
+        return (struct answer){.verdict.reason = stop, .tripwire = wire};
+    }
+
     struct verdict verdict = judge(policy, question, &url);
     const struct ip *address = url.host.is_ip ? &url.host.ip : question->address;
     if ((verdict.allowed || verdict.asks) && address != NULL &&
@@ -83,7 +104,8 @@ static struct answer decide(const struct config *config, const struct policy *po
         verdict.allowed = verdict.asks = false;
         verdict.reason = REASON_ADDRESS_NOT_ALLOWED;
     }
-    return (struct answer){.verdict = verdict, .address_was_judged = address != NULL};
+    return (struct answer){
+        .verdict = verdict, .address_was_judged = address != NULL, .tripwire = wire};
 }
 
 static void write_nullable(struct buf *out, const char *key, const char *text)
@@ -109,6 +131,8 @@ static void append_json(struct buf *out, const char *session, const struct answe
         jw_bool(out, "enforced", false);
     if (verdict->nearest != NULL)
         jw_string(out, "nearest", verdict->nearest);
+    if (answer->tripwire != NULL)
+        jw_string(out, "tripwire", alarm_action_names[answer->tripwire->action]);
     if (answer->flaw != NULL)
         jw_string(out, "detail", answer->flaw);
     jw_object_end(out);
@@ -136,6 +160,8 @@ static void append_text(struct buf *out, const char *session, const struct answe
         append_row(out, "address", "not judged; give one with --address");
     if (reason != NULL)
         append_row(out, "why", answer->flaw != NULL ? answer->flaw : reason->sentence);
+    if (answer->tripwire != NULL)
+        append_row(out, "tripwire", alarm_action_names[answer->tripwire->action]);
     append_row(out, "nearest", verdict->nearest);
 }
 

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from kit import HOST, OTHER
 
 COMMANDS = ["", "serve", "check", "explain", "env", "ca", "audit", "audit verify", "audit body"]
@@ -55,6 +57,17 @@ def test_explain_agrees_with_the_running_proxy(proxy, origin, resolver):
         record = proxy.log.request(url)
         for key in ("decision", "reason", "rule"):
             assert verdict.get(key) == record.get(key), url
+
+
+@pytest.mark.parametrize("action", ["alert", "suspend", "revoke"])
+def test_explain_knows_of_tripwires(proxy, action):
+    proxy.start({"allow": [HOST], "tripwires": [{"hosts": [HOST], "action": action}]})
+    verdict = proxy.explain("GET", f"http://{HOST}/a")
+    proxy.client().get("/a")
+    record = proxy.log.request("/a")
+    for key in ("decision", "reason", "rule"):
+        assert verdict.get(key) == record.get(key)
+    assert verdict["tripwire"] == action
 
 
 def test_explain_judges_address_classes(proxy):
