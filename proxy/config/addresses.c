@@ -29,6 +29,11 @@ const char *parse_typed_host(struct span text, struct host *host)
     return problem;
 }
 
+bool is_local_host(const struct host *host)
+{
+    return host->is_ip ? ip_is_loopback(host->ip) : strcmp(host->name, "localhost") == 0;
+}
+
 static const char *list_advice(const struct node *node)
 {
     bool is_several = span_has(node->text, ',') || span_has(node->text, ' ');

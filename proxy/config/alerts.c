@@ -27,9 +27,7 @@ static READER(webhook)
     const char *problem = text.len > TEXT_MAX ? "it is too long" : url_parse(text, &webhook->url);
     if (problem != NULL)
         return refuse(reader, node->line, "webhook: %s; write https://HOST/PATH", problem);
-    const struct host *host = &webhook->url.host;
-    bool is_local = host->is_ip ? ip_is_loopback(host->ip) : strcmp(host->name, "localhost") == 0;
-    if (webhook->url.scheme == SCHEME_HTTP && !is_local)
+    if (webhook->url.scheme == SCHEME_HTTP && !is_local_host(&webhook->url.host))
         warn_at(reader, node->line, "alerts, and the webhook's URL, travel in clear; use https");
     return true;
 }

@@ -132,9 +132,7 @@ static bool check_tls(struct reader *reader, const struct node *node,
 static void warn_of_risks(struct reader *reader, unsigned line,
                           const struct cluster_config *cluster)
 {
-    const struct host *host = &cluster->store.host;
-    bool is_local = host->is_ip ? ip_is_loopback(host->ip) : strcmp(host->name, "localhost") == 0;
-    if (!is_local && cluster->password == NULL && cluster->cert == NULL)
+    if (!is_local_host(&cluster->store.host) && cluster->password == NULL && cluster->cert == NULL)
         warn_at(reader, line, "whoever reaches the store can make sessions; give it a password");
     if (reader->config->ca.cert == NULL)
         warn_at(

@@ -66,6 +66,9 @@ extern const struct kind listener_kind;  /* struct endpoint */
 extern const struct kind resolver_kind;  /* struct endpoint */
 extern const struct kind authority_kind; /* const char *, HOST:PORT */
 
+/* A loopback address, or localhost. */
+bool is_local_host(const struct host *host);
+
 /* header_rules.c */
 
 extern const struct kind field_pattern_kind; /* struct span: a name, or a prefix and `*` */

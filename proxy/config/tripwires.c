@@ -17,22 +17,8 @@ static WRITER(host)
     jw_string(out, NULL, ((const struct rule *)value)->host);
 }
 
-static READER(action)
-{
-    size_t index = 0;
-    if (!read_word(reader, node, alarm_action_names, &index))
-        return false;
-    *(enum alarm_action *)value = (enum alarm_action)index;
-    return true;
-}
-
-static WRITER(action)
-{
-    jw_string(out, NULL, alarm_action_names[*(const enum alarm_action *)value]);
-}
-
 static const struct kind host_kind = KIND(struct rule, host);
-static const struct kind action_kind = KIND(enum alarm_action, action);
+static const struct kind action_kind = CHOICE(alarm_action_names);
 
 static const struct key keys[] = {
     {LIST("hosts", host_kind, struct tripwire, hosts.items, hosts.count, RULES_MAX), .least = 1},
