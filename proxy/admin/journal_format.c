@@ -64,15 +64,17 @@ static bool read_line(json_t *objects, struct span line, uint32_t *checksum)
     return is_good;
 }
 
+/* Of a length that is cut short, only zeroes may be left; that must not read as an empty file. */
 static bool read_header(const char *path, struct span line, int64_t *synced, struct error *error)
 {
+    bool is_whole = line.len + 1 == JOURNAL_HEADER_SIZE;
     int64_t version = 0;
     bool is_ours = span_equal(span_cut(&line, ' '), SPAN(MAGIC)) &&
                    span_to_number(span_cut(&line, ' '), INT32_MAX, &version);
     if (is_ours && version > VERSION)
         return fail(error, "%s is of version %" PRId64 ", from a newer postern; use that one", path,
                     version);
-    if (!is_ours || version != VERSION || !span_to_number(line, FILE_MAX, synced))
+    if (!is_ours || !is_whole || version != VERSION || !span_to_number(line, FILE_MAX, synced))
         return fail(error, "%s is damaged at line 1; " ADVICE, path);
     return true;
 }

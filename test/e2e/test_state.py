@@ -65,6 +65,7 @@ def without_line(data, index):
 
 DAMAGE = {
     "empty": lambda data: b"",
+    "cut-in-first-line": lambda data: data[:30],
     "last-line-gone": lambda data: without_line(data, -1),
     "middle-line-gone": lambda data: without_line(data, 2) + bytes(1000),
     "flipped": lambda data: data.replace(b'"revoked":true', b'"revoked":null'),
