@@ -21,7 +21,7 @@ struct member {
     struct timer timer;           /* for its next expiry, or its grants', or to be forgotten */
     struct list spending;         /* linked while it has some to save */
     struct charter *next_charter; /* during a reload */
-    int64_t saved_usage;          /* a sum that moves whenever its usage does */
+    uint64_t saved_usage;         /* a sum that moves whenever its usage does */
     struct tie *tie;              /* the fleet's own */
 };
 
@@ -109,7 +109,7 @@ void grant_describe(const struct grant *grant, struct buf *out);
 
 void saved_write_member(const struct member *member, struct buf *out);
 void saved_write_usage(struct member *member, struct buf *out);
-int64_t saved_usage_of(const struct member *member);
+uint64_t saved_usage_of(const struct member *member);
 void saved_write_switch(const struct registry *registry, struct buf *out);
 void saved_write_drop(const struct member *member, struct buf *out);
 void saved_write_departed(const char *key, const json_t *value, struct buf *out);

@@ -16,14 +16,15 @@ static void end_change(struct buf *out)
     buf_append_byte(out, '\n');
 }
 
-int64_t saved_usage_of(const struct member *member)
+uint64_t saved_usage_of(const struct member *member)
 {
     const struct session *session = member->session;
     const struct terms *terms = member_terms(member);
-    int64_t sum = session->budgets[UPLOAD].spent + session->budgets[DOWNLOAD].spent +
-                  audit_account_spent(session->account);
+    uint64_t sum = (uint64_t)session->budgets[UPLOAD].spent +
+                   (uint64_t)session->budgets[DOWNLOAD].spent +
+                   (uint64_t)audit_account_spent(session->account);
     for (size_t i = 0; i < terms->grant_count; i++)
-        sum -= terms->grants[i]->uses_left % UNLIMITED;
+        sum -= (uint64_t)(terms->grants[i]->uses_left % UNLIMITED);
     return sum;
 }
 
@@ -159,17 +160,28 @@ bool saved_read_token(const char *hex, struct token_hash *token)
     return is_good;
 }
 
+/* Times and amounts are added to others, which only this range leaves room for. */
+static int64_t in_range(int64_t number)
+{
+    return MAX(MIN(number, UNLIMITED), 0);
+}
+
 bool saved_read(json_t *value, struct saved *s)
 {
     const char *token = NULL;
     *s = (struct saved){0};
-    return json_unpack(value, "{s:s, s?s, s?s, s:I, s:I, s:I, s:b, s:b, s:o, s:I, s:I, s:I, s:o}",
-                       "id", &s->id, "charter", &s->charter_json, "token_sha256", &token, "created",
-                       &s->created, "expires", &s->expires, "ended", &s->ended, "suspended",
-                       &s->is_suspended, "revoked", &s->is_revoked, "grants", &s->grants, "upload",
-                       &s->upload, "download", &s->download, "audit", &s->audit, "uses",
-                       &s->uses) == 0 &&
-           (s->charter_json == NULL || saved_read_token(token, &s->token));
+    if (json_unpack(value, "{s:s, s?s, s?s, s:I, s:I, s:I, s:b, s:b, s:o, s:I, s:I, s:I, s:o}",
+                    "id", &s->id, "charter", &s->charter_json, "token_sha256", &token, "created",
+                    &s->created, "expires", &s->expires, "ended", &s->ended, "suspended",
+                    &s->is_suspended, "revoked", &s->is_revoked, "grants", &s->grants, "upload",
+                    &s->upload, "download", &s->download, "audit", &s->audit, "uses",
+                    &s->uses) != 0)
+        return false;
+    json_int_t *numbers[] = {&s->created, &s->expires, &s->upload, &s->download, &s->audit};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        *numbers[i] = in_range(*numbers[i]);
+    s->ended = s->ended < 0 ? 1 : in_range(s->ended); /* 0 would bring it back to life */
+    return s->charter_json == NULL || saved_read_token(token, &s->token);
 }
 
 /* One that no longer reads, as when its preset has gone, is lost: that allows less. */
@@ -179,15 +191,16 @@ void saved_restore_grant(json_t *value, int64_t uses, struct member *member)
     json_int_t expires = 0;
     struct error error;
     if (json_unpack(value, "{s:s, s:s, s:s, s:I}", "id", &id, "rule", &rule, "why", &why, "expires",
-                    &expires) != 0)
+                    &expires) != 0 ||
+        strlen(id) >= SHORT_ID_SIZE)
         return;
     struct grant *grant = grant_read(member->registry->config, id, rule, why, &error);
     if (grant == NULL) {
         say("the session %s has lost its grant %s: %s", member->session->name, id, error.text);
         return;
     }
-    grant->expires = expires;
-    grant->uses = grant->uses_left = uses;
+    grant->expires = in_range(expires);
+    grant->uses = grant->uses_left = in_range(uses);
     if (!member_add_grant(member, grant))
         say("the session %s has lost its grant %s, which is one too many", member->session->name,
             id);
