@@ -153,20 +153,29 @@ struct member *registry_create(struct registry *registry, struct charter *charte
 /* Configurations */
 
 /* A session whose policy no longer reads keeps its name and sources, and is allowed nothing. */
+static struct charter *read_without_policy(const struct config *config, json_t *document)
+{
+    json_object_set_new(document, "policy", json_object());
+    char *text = mem_must(json_dumps(document, JSON_COMPACT));
+    struct charter *charter = charter_read(config, span_of(text), &(struct error){0});
+    free(text);
+    return charter;
+}
+
 struct charter *reread_charter(const struct config *config, const char *json, json_t *warnings)
 {
+    /* charter_read() would take YAML too, but a member's text is later edited as JSON. */
+    json_t *document = json_loads(json, 0, NULL);
+    if (document == NULL)
+        return NULL;
     struct error error;
     struct charter *charter = charter_read(config, span_of(json), &error);
-    if (charter != NULL)
-        return charter;
-    json_t *document = json_loads(json, 0, NULL);
-    json_object_set_new(document, "policy", json_object());
-    char *text = document != NULL ? json_dumps(document, JSON_COMPACT) : NULL;
-    charter = text != NULL ? charter_read(config, span_of(text), &(struct error){0}) : NULL;
-    if (charter != NULL)
-        json_array_append_new(warnings, json_sprintf("the session %s is allowed nothing: %s",
-                                                     charter->session.name, error.text));
-    free(text);
+    if (charter == NULL) {
+        charter = read_without_policy(config, document);
+        if (charter != NULL)
+            json_array_append_new(warnings, json_sprintf("the session %s is allowed nothing: %s",
+                                                         charter->session.name, error.text));
+    }
     json_decref(document);
     return charter;
 }
