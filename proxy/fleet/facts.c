@@ -9,6 +9,8 @@
 #define FIRST_STAMP 1
 /* The store's scripts compare stamps as doubles. */
 #define STAMP_MAX (INT64_C(1) << 53)
+/* A bound that moves with the clock leaves room for the later stamp that answers any it lets in. */
+#define STAMP_LEAD_MAX (DAY * 365 * 100)
 /* It leaves room in a key for any fact that this node may come to state. */
 #define SUBJECT_MAX 160
 #define MESSAGE_SIZE (128 * KIB) /* beyond which no further subject is added */
@@ -211,8 +213,9 @@ static const char *open_envelope(json_t *whole, struct span name, struct envelop
     bool is_sound =
         json_unpack(whole, "{s:I, s:I, s:I, s:o !}", "v", &version, "stamp", &envelope->stamp,
                     "until", &envelope->until, "value", &envelope->value) == 0 &&
-        version == VERSION && envelope->stamp >= FIRST_STAMP && envelope->stamp < STAMP_MAX &&
-        envelope->until > 0 && envelope->until <= UNLIMITED &&
+        version == VERSION && envelope->stamp >= FIRST_STAMP &&
+        envelope->stamp < MIN(clock_wall() + STAMP_LEAD_MAX, STAMP_MAX) && envelope->until > 0 &&
+        envelope->until <= UNLIMITED &&
         shape_is_sound(kind, span_skip(name, strlen(kind_names[kind])), envelope->value);
     return is_sound ? NULL : "it is damaged";
 }
