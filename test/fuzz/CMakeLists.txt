@@ -21,3 +21,9 @@ foreach(source IN LISTS targets)
                                          ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name}.txt)
     endif()
 endforeach()
+
+# What sim.c defines comes first, and so takes the place of postern's own.
+foreach(program fuzz_journal fuzz_fleet)
+    target_sources(${program} PRIVATE sim.c)
+    target_link_options(${program} PRIVATE LINKER:--allow-multiple-definition)
+endforeach()

@@ -1,0 +1,73 @@
+/* A parent proxy's reply to CONNECT, and the tunnel's first bytes. This file stands in for the
+ * dialler. */
+#include "proxy/egress/parent.h"
+#include "test/fuzz/wire.h"
+
+static struct attempt {
+    struct tunnel_request request;
+    struct wire *wire;
+    bool is_done;
+    const char *problem;
+    struct buf *tunnelled;
+} attempt;
+
+static size_t on_tunnelled(void *owner, struct span bytes)
+{
+    (void)owner;
+    buf_append(attempt.tunnelled, bytes);
+    return bytes.len;
+}
+
+static void on_done(struct tunnel_request *request, const char *problem)
+{
+    static const struct stream_events events = {.data = on_tunnelled};
+    require(!attempt.is_done);
+    attempt.is_done = true;
+    attempt.problem = problem;
+    tunnel_request_cancel(request);
+    if (problem == NULL)
+        stream_attach(attempt.wire->stream, &events, NULL);
+    else
+        stream_close(attempt.wire->stream, STREAM_CLOSE_RESET);
+}
+
+/* The status is a 2xx, and the tunnel has all that follows the first empty line after it. */
+static void check_tunnel(struct span input, struct span tunnelled)
+{
+    struct span rest = input, start;
+    do
+        start = span_cut(&rest, '\n');
+    while (span_trim(start).len == 0 && rest.len > 0);
+    require(span_starts(span_skip(start, strlen("HTTP/1.1")), SPAN(" 2")));
+    require(span_ends(input, tunnelled));
+    if (span_contains(start, SPAN("\r\r")))
+        return; /* llhttp 9.2 lets that end a status line */
+    while (span_cut(&rest, '\n').len > strlen("\r"))
+        continue;
+    require_same(tunnelled, rest);
+}
+
+static struct span outcome_of(struct span input, bool is_split)
+{
+    static const struct config config = {.limits.http = {.head_size = 512, .field_count = 8}};
+    struct url url;
+    require(url_parse(SPAN("https://a.example/"), &url) == NULL);
+    attempt = (struct attempt){.request.done = on_done, .wire = wire_new(), .tunnelled = rig_buf()};
+    tunnel_request_send(&attempt.request, attempt.wire->stream, &config, &url);
+    struct feed *feed = feed_new(input, is_split);
+    for (struct span piece; feed_next(feed, &piece);)
+        wire_deliver(attempt.wire, piece);
+    wire_hang_up(attempt.wire, STREAM_FINISHED);
+    require(attempt.is_done);
+    if (attempt.problem != NULL)
+        return span_of(attempt.problem);
+    stream_close(attempt.wire->stream, STREAM_CLOSE_FLUSH);
+    wire_settle();
+    check_tunnel(input, buf_peek(attempt.tunnelled));
+    return buf_peek(attempt.tunnelled);
+}
+
+void fuzz(struct span input)
+{
+    require_same(outcome_of(input, false), outcome_of(input, true));
+}
