@@ -1,34 +1,88 @@
 #include "proxy/jail/secret_commands.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "lib/file.h"
 
-static bool is_reached_through(struct span path, const char *directory)
+/* What ends a path in a shell's line, or in a flag such as --file=PATH. */
+#define WORD_ENDS " \t\n;&|<>()`=:"
+
+static struct span variable(const char *name)
 {
-    struct buf inside = {0};
-    buf_printf(&inside, "%.*s/.", SPAN_ARG(path));
+    const char *value = getenv(name);
+    return span_of(value != NULL ? value : "");
+}
+
+/* Whether `name` in `directory` is the writable path, or is found by way of it. */
+static bool leads_to(struct span directory, struct span name, const char *writable)
+{
     /* A relative one starts at the command's folder, and may climb from there. */
-    bool is_reached =
-        !span_starts(path, SPAN("/")) || file_leads_through(buf_text(&inside), directory);
-    buf_free(&inside);
-    return is_reached;
+    if (!span_starts(directory, SPAN("/")))
+        return true;
+    struct buf path = {0};
+    if (!span_starts(name, SPAN("/")))
+        buf_printf(&path, "%.*s/", SPAN_ARG(directory));
+    buf_append(&path, name);
+    char real[PATH_MAX];
+    bool is_it = realpath(buf_text(&path), real) != NULL && strcmp(real, writable) == 0;
+    buf_append(&path, SPAN("/."));
+    bool leads = is_it || file_leads_through(buf_text(&path), writable);
+    buf_free(&path);
+    return leads;
+}
+
+/* As a file in the command's folder, or as a program in the PATH. */
+static bool word_leads_to(const struct secret *secret, struct span word, const char *writable)
+{
+    for (struct span rest = variable("PATH"); rest.len > 0 && !span_has(word, '/');)
+        if (leads_to(span_cut(&rest, ':'), word, writable))
+            return true;
+    return leads_to(span_of(secret->folder), word, writable);
+}
+
+/* Roughly as a shell would read it: without quotes, and with the home spelled out. */
+static void expand(struct buf *out, struct span text)
+{
+    static const struct span homes[] = {SPAN_INIT("~"), SPAN_INIT("$HOME"), SPAN_INIT("${HOME}")};
+    for (size_t size; text.len > 0; text = span_skip(text, MAX(size, 1))) {
+        size = 0;
+        for (size_t i = 0; i < COUNT_OF(homes); i++)
+            if (span_starts(text, homes[i]))
+                size = homes[i].len;
+        if (size > 0)
+            buf_append(out, variable("HOME"));
+        else if (!span_has(SPAN("'\"\\"), text.ptr[0]))
+            buf_append_byte(out, text.ptr[0]);
+    }
+}
+
+static bool names(const struct secret *secret, const char *text, const char *writable)
+{
+    struct buf line = {0};
+    expand(&line, span_of(text));
+    const char *at = buf_text(&line);
+    /* The whole of it too, for a path that has spaces. */
+    bool is_named = strstr(text, writable) != NULL || strstr(at, writable) != NULL ||
+                    word_leads_to(secret, span_of(at), writable);
+    while (!is_named && *(at += strspn(at, WORD_ENDS)) != '\0') {
+        struct span word = {at, strcspn(at, WORD_ENDS)};
+        is_named = word_leads_to(secret, word, writable);
+        at += word.len;
+    }
+    buf_free(&line);
+    return is_named;
 }
 
 /* Programs take code and settings from where they start, from the home and from the PATH. */
 static bool depends_on(const struct secret *secret, const char *writable)
 {
     for (size_t i = 0; i < secret->command_size; i++)
-        if (strstr(secret->command[i], writable) != NULL)
+        if (names(secret, secret->command[i], writable))
             return true;
-    static const char *const variables[] = {"PATH", "HOME"};
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        const char *value = getenv(variables[i]);
-        for (struct span rest = span_of(value != NULL ? value : ""); rest.len > 0;)
-            if (is_reached_through(span_cut(&rest, ':'), writable))
-                return true;
-    }
-    return is_reached_through(span_of(secret->folder), writable);
+    struct span home = variable("HOME");
+    return word_leads_to(secret, SPAN("."), writable) ||
+           (home.len > 0 && leads_to(home, SPAN("."), writable));
 }
 
 static void settle(const struct secret *secret, const char *writable)

@@ -271,6 +271,27 @@ def test_a_secrets_command_is_not_run_once_the_jail_could_have_changed_it(jail, 
     assert ("will not be renewed" in done.stderr) == bool(found_by)
 
 
+@pytest.mark.parametrize("command", [
+    "work/token", "sh <../home/work/token", "~/work/token", 'cd "$HOME"/work && ./token',
+    "${HOME}/work/token", ["sh", "link/token"], "linked-token", "./alone"], ids=str)
+def test_a_secrets_command_is_followed_however_it_names_a_writable_path(jail, origin, command):
+    alone = jail.folder / "alone"
+    for script in (jail.work / "token", alone):
+        script.write_text("#!/bin/sh\necho the-first-key\n")
+        script.chmod(0o755)
+        jail.give(script)
+    (jail.folder / "link").symlink_to(jail.work)
+    (jail.folder / "bin").mkdir()
+    (jail.folder / "bin/linked-token").symlink_to(jail.work / "token")
+    jail.env["PATH"] += f":{jail.folder}/bin"
+    jail.configure({"allow": [{"host": HOST, "credential": "key"}]},
+                   secrets={"key": {"command": command, "ttl": "100ms"}})
+    done = jail.shell(f"""echo 'echo the-jails-key' | tee token > {alone}
+                          sleep 0.3; curl -fs https://{HOST}/""", "--write", alone)
+    assert "the-first-key" in str(origin.requests[0].fields)
+    assert "will not be renewed" in done.stderr
+
+
 def test_root_gets_no_more(jail):
     jail.as_user = []
     jail.shell("""test $(grep -c '^Cap.*0000000000000000' /proc/self/status) = 5
