@@ -152,7 +152,7 @@ static void forget_signals(void)
         continue;
 }
 
-/* Returns only if the command could not be started. */
+/* Returns only if the command could not be started, or waited for. */
 static void attend(const struct init *init, struct error *error)
 {
     sigset_t only;
@@ -170,7 +170,10 @@ static void attend(const struct init *init, struct error *error)
         become_command(init);
     for (unsigned epoch = 0;;) {
         struct pollfd watches[] = {{init->link, POLLIN, 0}, {children, POLLIN, 0}};
-        poll(watches, COUNT_OF(watches), -1);
+        if (poll(watches, COUNT_OF(watches), -1) < 0 && errno != EINTR) {
+            fail(error, "the jail's init cannot wait for the command: %m");
+            return;
+        }
         if (watches[0].revents != 0) {
             struct link_message message = next_message(init->link);
             epoch = message.epoch;

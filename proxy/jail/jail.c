@@ -208,7 +208,8 @@ static bool attend(struct jail *jail, int *status, struct error *error)
 {
     for (;;) {
         struct pollfd watches[] = {{jail->link, POLLIN, 0}, {jail->signals, POLLIN, 0}};
-        poll(watches, COUNT_OF(watches), -1);
+        if (poll(watches, COUNT_OF(watches), -1) < 0 && errno != EINTR)
+            return fail(error, "cannot wait for the command: %m");
         struct signalfd_siginfo info;
         while (read(jail->signals, &info, sizeof info) == sizeof info)
             pass_on(jail, (int)info.ssi_signo);

@@ -199,7 +199,8 @@ static bool pin_ancestors(struct tree *t, const char *path)
         const char *above = arena_text(t->arena, (struct span){path, (size_t)(slash - path)});
         struct statvfs status;
         bool is_fixed = statvfs(above, &status) == 0 && (status.f_flag & ST_RDONLY) != 0;
-        if (!is_fixed && !attach(t, clone_of(above, INERT), above))
+        /* It keeps the attributes that it has, since /dev is above /dev/shm. */
+        if (!is_fixed && !attach(t, clone_of(above, 0), above))
             return false;
     }
     return true;

@@ -135,6 +135,23 @@ def test_a_hidden_directory_may_hold_the_working_one(jail):
     assert done.stdout == "work\n" and (jail.work / "made").exists()
 
 
+def test_devices_work_with_a_hidden_path_under_dev_shm(jail):
+    subprocess.run(["mount", "-t", "tmpfs", "none", "/dev/shm"], check=True)
+    try:
+        jail.work = Path("/dev/shm/work")
+        jail.work.mkdir()
+        (jail.work / ".env").write_text("private")
+        assert jail.shell("cat .env; echo > /dev/null", "--hide=.env").stdout == ""
+    finally:
+        subprocess.run(["umount", "/dev/shm"], check=True)
+
+
+def test_a_jail_whose_init_cannot_wait_is_ended(jail):
+    """poll() fails once it is given more descriptors than the limit."""
+    done = jail.shell("prlimit --pid 1 --nofile=0; (true &); exec sleep 600", status=2)
+    assert "cannot wait for the command" in done.stderr
+
+
 def test_the_commands_own_servers_and_terminals_work(jail):
     done = jail.inside(PYTHON, "-c", """if True:
         import http.server as h, os, socket as s, subprocess, threading
