@@ -5,6 +5,7 @@
 #include <ifaddrs.h>
 #include <libmnl/libmnl.h>
 #include <nftables/libnftables.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "lib/spelling.h"
@@ -157,7 +158,10 @@ static bool is_on_a_network(const struct ifaddrs *address)
 static bool check_address(const struct sandbox_config *sandbox, const struct net_links *links,
                           const struct ifaddrs *address, struct error *error)
 {
-    const struct net_link *link = links_find(links, address->ifa_name);
+    /* An address may have a label, such as eth0:1, in place of its interface's name. */
+    char name[IFNAMSIZ];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(address->ifa_name, ":"), address->ifa_name);
+    const struct net_link *link = links_find(links, name);
     if (link == NULL || !is_on_a_network(address) || is_sandbox_interface(sandbox, link) ||
         is_sandbox_interface(sandbox, links_master(links, link)))
         return true;

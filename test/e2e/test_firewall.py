@@ -346,6 +346,12 @@ def test_what_is_printed_is_what_is_applied(proxy, site):
     assert nft("--stateless", "list", "ruleset") == printed
 
 
+def test_a_subnet_may_not_take_in_the_network_of_an_address_with_a_label(proxy, site):
+    network.ip("address add 10.99.0.1/24 dev uplink label uplink:1")
+    configure(proxy, site, subnets=[*SUBNETS, "10.99.0.0/16"])
+    assert b"takes in the network of uplink," in firewall(proxy, "--apply", status=2).stderr
+
+
 @pytest.mark.parametrize("sandbox, complaint", [
     ({"interfaces": "br-agent"}, "there is no interface br-agent; did you mean br-agents?"),
     ({"interfaces": "port-a"}, "port-a is part of br-agents"),
