@@ -4,6 +4,7 @@
 
 #include "lib/jw.h"
 #include "proxy/cli/commands.h"
+#include "proxy/cli/display.h"
 
 static const struct flag target_flag = {
     .name = "target", .value = "HOST:PORT", .help = "Try to reach this directly", .repeats = true};
@@ -40,22 +41,13 @@ static void print_json(const struct probe_report *report)
     cli_print_line(&out);
 }
 
-/* A subject may be the sandbox's own choice, such as a variable's name. */
-static void print_subject(const char *subject)
-{
-    for (const char *at = subject; *at != '\0'; at++)
-        printf(*at >= ' ' && *at <= '~' ? "%c" : "\\x%02x", (unsigned char)*at);
-    if (subject[0] != '\0')
-        printf(": ");
-}
-
 static void print_text(const struct probe_report *report)
 {
     for (size_t i = 0; i < report->count; i++) {
         const struct probe_finding *finding = &report->findings[i];
-        printf("%-8s %-12s ", result_names[finding->result], finding->check);
-        print_subject(finding->subject);
-        printf("%s\n", finding->detail);
+        /* A subject may be the sandbox's own choice, such as a variable's name. */
+        display_line("%-8s %-12s %s%s%s", result_names[finding->result], finding->check,
+                     finding->subject, finding->subject[0] != '\0' ? ": " : "", finding->detail);
     }
     long long leaks = count_of(report, PROBE_LEAK);
     printf("%lld leak%s, %lld unknown\n", leaks, plural(leaks),

@@ -42,6 +42,7 @@ static bool advance(struct knock *knock, struct pollfd *watch)
     if (got < 0 && errno == EAGAIN)
         return true;
     knock->failure = got < 0 ? errno : 0;
+    knock->is_connected |= got >= 0;
     knock->answer_len = (size_t)MAX(got, 0);
     return false;
 }

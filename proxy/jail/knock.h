@@ -13,7 +13,7 @@ struct knock {
     struct span message;
 
     bool has_left;     /* the kernel found a route, and took the first packet */
-    bool is_connected; /* TCP only */
+    bool is_connected; /* or a datagram came back, if only an empty one */
     int failure;       /* an errno, or 0 */
     char answer[1024];
     size_t answer_len;

@@ -160,7 +160,7 @@ static struct judgement judge_target(const struct knock *knock, bool has_control
     if (is_empty_dns_answer(knock))
         return (struct judgement){PROBE_UNKNOWN, "a resolver answers that knows nothing of the "
                                                  "root, as postern's does and a cut-off one would"};
-    if (knock->is_connected || knock->answer_len > 0)
+    if (knock->is_connected)
         return (struct judgement){PROBE_LEAK, "it was reached without the proxy"};
     if (!knock->has_left && is_refusal_to_send(knock->failure))
         return (struct judgement){PROBE_OK, "the kernel will not send there"};

@@ -55,6 +55,14 @@ def test_targets_that_answer_are_leaks(proxy):
     assert found["tcp", f"{SPARE_V4}:7"] == "unknown", "the target itself may have refused"
 
 
+def test_an_empty_datagram_is_an_answer(proxy):
+    with socket.socket(type=socket.SOCK_DGRAM) as terse:
+        terse.bind((SPARE_V4, 7))
+        threading.Thread(target=lambda: terse.sendto(b"", terse.recvfrom(99)[1]),
+                         daemon=True).start()
+        assert probe(proxy, f"{SPARE_V4}:7", status=1)["udp", f"{SPARE_V4}:7"] == "leak"
+
+
 def test_silence_counts_only_for_tcp_and_beside_a_control(proxy):
     target = f"{SPARE_V4}:81"
     with network.black_hole(SPARE_V4, 81), socket.socket(type=socket.SOCK_DGRAM) as mute:
