@@ -5,8 +5,8 @@
 
 #include "lib/table.h"
 #include "lib/url.h"
-#include "proxy/audit/logfile.h"
 #include "proxy/audit/reader.h"
+#include "proxy/forensics/timeline.h"
 
 #define LINES_MAX 8 /* of each kind */
 #define ENTRIES_MAX 4096
@@ -88,20 +88,15 @@ static void read_response(struct summary *s, struct span line)
         tally(s, FATE_FAILED, line, reason.len > 0 ? reason : outcome, 1);
 }
 
-static int64_t number_in(struct span object, const char *key)
-{
-    int64_t number = 0;
-    return span_to_number(jr_get(object, key), UNLIMITED, &number) ? number : 0;
-}
-
 /* Not all that is only counted was refused. */
 static void read_suppressed(struct summary *s, struct span line)
 {
     struct span reasons = jr_get(line, "reasons");
-    int64_t handshakes = number_in(reasons, "handshake");
+    int64_t handshakes = jr_number(jr_get(reasons, "handshake"));
     s->unlisted[FATE_FAILED] += handshakes;
-    s->unlisted[FATE_REFUSED] += number_in(line, "count") - handshakes - number_in(reasons, "dns") -
-                                 number_in(reasons, "alert");
+    s->unlisted[FATE_REFUSED] += jr_number(jr_get(line, "count")) - handshakes -
+                                 jr_number(jr_get(reasons, "dns")) -
+                                 jr_number(jr_get(reasons, "alert"));
 }
 
 static void read_record(struct summary *s, struct span line)
@@ -119,17 +114,15 @@ static void read_record(struct summary *s, struct span line)
               is(record_word(line, "mode"), "inspect") ? 0 : 1);
 }
 
-static bool read_log(struct summary *s, const char *log_dir, struct error *error)
+/* False if a file could not be read, as has been said. */
+static bool read_log(struct summary *s, const char *log_dir)
 {
-    struct names files;
-    bool is_read = names_list(log_dir, LOG_FILE_SUFFIX, s->arena, &files, error);
-    for (size_t i = 0; is_read && i < files.count; i++) {
-        struct reader reader;
-        reader_open(&reader, arena_printf(s->arena, "%s/%s", log_dir, files.items[i]));
-        for (struct span line; reader_next_line(&reader, &line);)
-            read_record(s, line);
-        is_read = reader_close(&reader, error);
-    }
+    struct timeline *timeline = timeline_new(&(struct timeline_options){0});
+    timeline_add(timeline, log_dir);
+    for (struct span line; timeline_next(timeline, &line, &(struct place){0});)
+        read_record(s, line);
+    bool is_read = !timeline_has_failed(timeline);
+    timeline_free(timeline);
     return is_read;
 }
 
@@ -179,10 +172,7 @@ void summary_say(const char *log_dir)
 {
     struct summary *s = mem_zalloc(1, sizeof *s);
     s->arena = arena_new();
-    struct error error;
-    if (!read_log(s, log_dir, &error))
-        say("%s", error.text);
-    else if (s->count == 0)
+    if (read_log(s, log_dir) && s->count == 0)
         say("nothing was asked of the network");
     for (enum fate fate = 0; fate < FATE_COUNT; fate++)
         say_fate(s, fate);
