@@ -42,6 +42,13 @@ size_t utf8_read(struct span bytes, uint32_t *code_point);
 /* Writes up to four bytes, and returns how many. */
 size_t utf8_write(char *out, uint32_t code_point);
 
+/* The controls, and what breaks a line or turns the direction of the text after it. */
+static inline bool is_obeyed_by_terminals(uint32_t c)
+{
+    return c < ' ' || (c >= 0x7f && c < 0xa0) || c == 0x61c || c == 0x200e || c == 0x200f ||
+           (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+}
+
 /* What a backslash and `letter` stand for in JSON; 0 for `u`, and for what is no escape. */
 char json_escaped_byte(char letter);
 /* The code unit of a \uXXXX at the start of `text`, or -1. */

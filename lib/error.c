@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/buf.h"
+#include "lib/encoding.h"
 
 bool fail(struct error *error, const char *format, ...)
 {
@@ -16,12 +17,6 @@ bool fail(struct error *error, const char *format, ...)
     return false;
 }
 
-/* C0, DEL, and the UTF-8 form of C1, which terminals obey too. */
-static bool is_control(const unsigned char *at)
-{
-    return at[0] < 0x20 || at[0] == 0x7f || (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0);
-}
-
 void say(const char *format, ...)
 {
     char text[2048];
@@ -32,11 +27,16 @@ void say(const char *format, ...)
 
     struct buf line = {0};
     buf_append(&line, SPAN("postern: "));
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++) {
-        if (!is_control(at))
-            buf_append_byte(&line, (char)*at);
+    for (struct span rest = span_of(text); rest.len > 0;) {
+        uint32_t code_point = 0;
+        size_t size = utf8_read(rest, &code_point);
+        if (size == 0)
+            buf_printf(&line, "\\x%02x", (unsigned char)rest.ptr[0]);
+        else if (is_obeyed_by_terminals(code_point))
+            buf_printf(&line, code_point <= 0xff ? "\\x%02x" : "\\u%04x", code_point);
         else
-            buf_printf(&line, "\\x%02x", *at == 0xc2 ? *++at : *at);
+            buf_append(&line, span_take(rest, size));
+        rest = span_skip(rest, MAX(size, 1));
     }
     buf_append_byte(&line, '\n');
     fputs(buf_text(&line), stderr);

@@ -3,13 +3,15 @@
 
 #include "proxy/audit/verify.h"
 #include "proxy/cli/audit.h"
+#include "proxy/cli/display.h"
 #include "proxy/forensics/text.h"
 
-static void print_json(const char *log_dir, const struct log_report *report)
+static void print_json(struct inquiry *inquiry, const char *log_dir,
+                       const struct log_report *report)
 {
-    struct buf out = {0};
-    log_report_describe(report, log_dir, &out);
-    cli_print_line(&out);
+    log_report_describe(report, log_dir, &inquiry->out);
+    buf_append_byte(&inquiry->out, '\n');
+    inquiry_print_json(inquiry);
 }
 
 static void say_problems(const struct log_report *report)
@@ -75,8 +77,9 @@ static void print_text(const struct log_report *report)
         print_count(report->torn_bytes, "byte", " at the end, not a whole line, went unchecked\n");
 }
 
-static enum status verify(const struct call *call, const char *log_dir)
+static enum status verify(struct inquiry *inquiry, const char *log_dir)
 {
+    const struct call *call = inquiry->call;
     struct arena *arena = arena_new();
     const char *given = cli_value(call, &key_flag);
     struct keyring ring;
@@ -86,7 +89,7 @@ static enum status verify(const struct call *call, const char *log_dir)
         struct log_report report;
         log_verify(log_dir, &ring, arena, &report);
         if (cli_has(call, &json_flag))
-            print_json(log_dir, &report);
+            print_json(inquiry, log_dir, &report);
         else
             print_text(&report);
         status = report.problem_count == 0 ? STATUS_DONE : STATUS_FAILED;
@@ -105,10 +108,13 @@ static enum status verify_each(struct inquiry *inquiry)
     enum status worst = STATUS_DONE;
     for (size_t i = 0; i < logs.count && worst != STATUS_USAGE; i++) {
         if (logs.count > 1 && !cli_has(call, &json_flag)) {
-            printf("%s%s\n", i > 0 ? "\n" : "", logs.items[i]);
+            if (i > 0)
+                putchar('\n');
+            /* Whoever made an export named its directories. */
+            display_line("%s", logs.items[i]);
             fflush(stdout); /* its problems go to stderr, and belong under it */
         }
-        enum status status = verify(call, logs.items[i]);
+        enum status status = verify(inquiry, logs.items[i]);
         worst = MAX(worst, status);
     }
     return worst;

@@ -25,13 +25,6 @@ static size_t printable_prefix(struct span bytes)
     return size;
 }
 
-/* Beside the controls: what breaks a line, or turns the direction of the text after it. */
-static bool is_obeyed(uint32_t c)
-{
-    return c < 0xa0 || c == 0x61c || c == 0x200e || c == 0x200f || (c >= 0x2028 && c <= 0x202e) ||
-           (c >= 0x2066 && c <= 0x2069);
-}
-
 enum form {
     FORM_LINE,
     FORM_LINES,
@@ -49,7 +42,7 @@ static size_t append_inert(struct buf *out, struct span bytes, enum form form)
         if (!passes) {
             size = utf8_read(rest, &code_point);
             passes =
-                size > 0 && (!is_obeyed(code_point) ||
+                size > 0 && (!is_obeyed_by_terminals(code_point) ||
                              (form != FORM_LINE && (code_point == '\n' || code_point == '\t')));
         }
         if (size == 0 && rest.len < 4 && form == FORM_LINES_SO_FAR)

@@ -137,6 +137,20 @@ def test_hostile_text_stays_text_and_only_a_terminal_gets_colour(proxy):
     assert on_terminal(proxy, "body", exchange_id, "request").startswith(rb"\x1b[2J\xc2")
 
 
+def test_hostile_text_stays_text_in_complaints_and_in_the_names_of_logs(proxy, tmp_path):
+    request, response = exchange(1, f"https://{HOST}/", "POST", sent="x")
+    request["headers"] = [["Content-Encoding", "\x9b2J" + "\u202e".encode().decode("latin-1")]]
+    for folder in ("audit", f"runs/{HOSTILE}/audit"):
+        write_log(tmp_path / "given" / folder, [request, response])
+    key = ["--key", SAMPLE / "audit" / "signing.pub"]
+    for arguments in (["list", "--grep", "y"], ["body", request["id"], "request"],
+                      ["verify", *key], ["verify", "--json", *key]):
+        result = proxy.audit(*arguments, "--log", tmp_path / "given", status=None)
+        shown = result.stdout + result.stderr
+        assert b"2J" in shown
+        assert not any(each in shown for each in (b"\x1b", b"\x9b", "\u202e".encode())), arguments
+
+
 def test_body_that_expands_is_cut_and_says_so(proxy, origin):
     origin.serve("/bomb", gzip.compress(gzip.compress(b"a" * 8 * MIB, 1)),
                  [("Content-Encoding", "gzip, gzip")])

@@ -28,7 +28,7 @@ TEST(what_is_said_cannot_steer_a_terminal)
 {
     scratch_enter();
     struct diversion diversion = scratch_divert(stderr, "stderr");
-    say("%s", "\x1b[2J\r\n\x7f \xc2\x9b \xc2\xa9 \xc2");
+    say("%s", "\x1b[2J\r\n\x7f \xc2\x9b \xc2\xa9 \xc2 \x9b \xe2\x80\x8f");
     ck_assert_str_eq(scratch_restore(diversion),
-                     "postern: \\x1b[2J\\x0d\\x0a\\x7f \\x9b \xc2\xa9 \xc2\n");
+                     "postern: \\x1b[2J\\x0d\\x0a\\x7f \\x9b \xc2\xa9 \\xc2 \\x9b \\u200f\n");
 }
