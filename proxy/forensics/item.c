@@ -28,7 +28,14 @@ struct span item_url(const struct item *item)
 
 int64_t item_bytes(const struct item *item, const char *key)
 {
-    return jr_number(jr_get(record_get(&item->response, "bytes"), key));
+    struct span bytes = record_get(&item->response, "bytes");
+    if (bytes.len > 0 || item->response.count == 0)
+        return jr_number(jr_get(bytes, key));
+    bool is_sent = strcmp(key, "sent") == 0;
+    struct span body = record_get(&item->response, is_sent ? "request_body" : "body");
+    if (is_sent && body.len == 0)
+        body = record_get(&item->record, "body");
+    return jr_number(jr_get(body, "size"));
 }
 
 usec item_timing(const struct item *item, const char *key)

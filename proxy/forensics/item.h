@@ -27,7 +27,7 @@ struct span item_stamp(const struct item *item);
 usec item_time(const struct item *item);
 /* The URL, or what was sent in its place, as a JSON string. */
 struct span item_url(const struct item *item);
-/* `key` is "sent" or "received". */
+/* `key` is "sent" or "received". Where a crash lost the counts, it is the size of the body. */
 int64_t item_bytes(const struct item *item, const char *key);
 usec item_timing(const struct item *item, const char *key);
 

@@ -173,6 +173,15 @@ static const char *fate_of(const struct item *item)
     return item_get(item, "enforced").len > 0 ? "unenforced" : "passed";
 }
 
+/* Without counts, as while it is open or after a crash, nothing says that it did not. */
+static bool may_have_left(const struct item *item)
+{
+    if (record_get(&item->response, "bytes").len > 0)
+        return item_bytes(item, "sent") > 0;
+    return item->is_exchange && item_get(item, "host").len > 0 && !item_was_refused(item) &&
+           !jr_is(item_get(item, "mode"), "inspect");
+}
+
 /* The order is that of COLUMNS in page/base.js. */
 static void put_row(struct report *report, const struct item *item, struct arena *arena)
 {
@@ -199,6 +208,7 @@ static void put_row(struct report *report, const struct item *item, struct arena
     jw_number(out, NULL, item_bytes(item, "sent"));
     jw_number(out, NULL, item_bytes(item, "received"));
     jw_number(out, NULL, jr_number(item_get(item, "count")));
+    jw_bool(out, NULL, may_have_left(item));
     jw_array_end(out);
 }
 
@@ -281,7 +291,7 @@ void report_add(struct report *report, const struct item *item)
     put_record(&report->records, &item->response);
     jw_array_end(&report->records);
     put_bodies(report, item);
-    if (item_was_refused(item) || item_bytes(item, "sent") > 0)
+    if (item_was_refused(item) || may_have_left(item))
         note_host(report, item);
     report->added++;
     if (++report->in_chunk == CHUNK_ITEMS_MAX ||

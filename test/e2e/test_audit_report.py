@@ -8,7 +8,9 @@ import pytest
 
 from kit import HOST, KIB, OTHER, websocket
 from kit.browser import Browser
+from kit.origin import say_nothing
 from kit.records import exchange, write_log
+from kit.waiting import until
 
 HOSTILE = f"</script><img src=//{OTHER}/x onerror=alert(1)><script>alert(2)</script>"
 
@@ -78,6 +80,26 @@ def test_summary_filter_and_detail(proxy, origin, view):
     browser.call("Page.navigate", url="about:blank")
     view("--log", changed)
     assert "does not verify" in browser.text("#chain") and str(file) in browser.text("#problems")
+
+
+def test_what_was_under_way_at_a_crash_counts(proxy, origin, view):
+    origin.on("/upload", say_nothing)
+    proxy.start()
+    client = proxy.client()
+    client.begin("POST", "/upload", [("Content-Length", str(64 * KIB))])
+    client.send(bytes(64 * KIB))
+    until(lambda: origin.requests and len(origin.requests[0].body) == 64 * KIB, "the upload")
+    browser = view()
+    assert HOST in browser.text("#hosts"), "though it has not ended"
+
+    proxy.crash()
+    proxy.start()
+    proxy.stop()
+    browser.call("Page.navigate", url="about:blank")
+    view()
+    assert HOST in browser.text("#hosts") and "/upload\t64.0 KiB" in browser.text("#uploads")
+    assert b"64.0 KiB" in proxy.audit("list").stdout
+    assert b'"bytes_out":65536' in proxy.audit("ocsf").stdout
 
 
 @pytest.mark.parametrize("count", [600, pytest.param(100_000, marks=pytest.mark.long)])

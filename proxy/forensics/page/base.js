@@ -15,6 +15,7 @@ const COLUMNS = [
   "sent",
   "received",
   "count",
+  "left",
 ];
 const PAGE_ROWS = 100;
 const CARD_ROWS = 6;

@@ -5,7 +5,7 @@ async function main() {
   Object.assign(view, { rows, first: rows[0]?.time ?? 0, last: rows.at(-1)?.time ?? 0 });
   const exchanges = rows.filter((row) => !row.event);
   const hosts = tally(
-    exchanges.filter((row) => row.sent > 0),
+    exchanges.filter((row) => row.left),
     (row) => row.host,
   );
   showChain(facts);
