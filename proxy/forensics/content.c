@@ -251,13 +251,14 @@ bool content_add_to(struct digest *digest, const struct body_ref *body)
 
 bool content_has_hash(const struct body_ref *body, struct span hex)
 {
-    if (span_equal_nocase(jr_word(jr_get(body->described, "sha256")), hex))
+    struct span recorded = jr_word(jr_get(body->described, "sha256"));
+    if (span_equal_nocase(recorded, hex))
         return true;
     struct buf codings = {0};
     append_codings(&codings, body->headers);
     bool is_encoded = buf_len(&codings) > 0;
     buf_free(&codings);
-    if (!is_encoded || body->described.len == 0)
+    if ((!is_encoded && recorded.len > 0) || body->described.len == 0)
         return false;
     struct digest *digest = digest_new();
     bool is_whole = content_add_to(digest, body);

@@ -127,15 +127,22 @@ static bool pack_record(struct packing *packing, const struct record *record)
 
 static bool pack_records(struct packing *packing)
 {
-    struct timeline *timeline = timeline_new(&(struct timeline_options){.is_quiet = true});
+    struct timeline *timeline = timeline_new(&(struct timeline_options){0});
     progress_begin("exporting", timeline_add(timeline, packing->log_dir));
     bool packed = true;
     struct record record;
     struct place place;
-    for (struct span line; packed && timeline_next(timeline, &line, &place);)
-        if (record_split(&record, line, &(struct error){0}))
+    struct error flaw;
+    for (struct span line; packed && timeline_next(timeline, &line, &place);) {
+        if (record_split(&record, line, &flaw))
             packed = pack_record(packing, &record);
+        else
+            timeline_flaw(timeline, place, flaw.text);
+    }
     progress_end();
+    if (packed && timeline_has_failed(timeline))
+        packed = fail(packing->error, "%s could not be read whole, and may hold the session",
+                      packing->log_dir);
     timeline_free(timeline);
     return packed && flush(packing);
 }

@@ -333,8 +333,14 @@ static struct held *next_due(struct walk *walk)
         unlist(walk, held);
         enlist(walk, held, true);
     }
-    bool is_due = walk->aside_size > OPEN_MAX || (walk->has_ended && walk->aside_size > 0);
-    return is_due ? held_of(walk->aside.next) : NULL;
+    if (walk->aside_size <= (walk->has_ended ? 0 : OPEN_MAX))
+        return NULL;
+    struct held *oldest = held_of(walk->aside.next);
+    if (!walk->has_ended)
+        timeline_flaw(walk->timeline, oldest->place,
+                      "too many exchanges are open, so this one is taken without its response; a "
+                      "narrower --session, --host or --since may find that");
+    return oldest;
 }
 
 static bool make_item(struct walk *walk, struct held *held)

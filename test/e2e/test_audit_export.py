@@ -84,6 +84,18 @@ def test_what_cannot_be_exported(proxy, evidence, tmp_path):
     verify(proxy, evidence, 0)
 
 
+def test_a_log_that_may_hold_more_of_the_session_is_not_passed_over(proxy, evidence, tmp_path):
+    file = proxy.state / "runs" / "a" / "audit" / f"{1:016}.jsonl"
+    file.mkdir(parents=True)
+    export = ["export", "--session", "second", "--out", "more"]
+    assert f"cannot read {file}".encode() in proxy.audit(*export, status=1).stderr
+    assert not (tmp_path / "more").exists()
+    file.rmdir()
+    file.write_text('{"session":"second",\n')
+    assert f"{file}:1: the line is not".encode() in proxy.audit(*export).stderr
+    shutil.rmtree(proxy.state / "runs")
+
+
 def test_sample_of_version_1_verifies(proxy):
     sample = FIXTURES / "export-v1"
     verify(proxy, sample, 0, sample / "audit" / "signing.pub")

@@ -206,6 +206,13 @@ def test_long_exchange_does_not_hold_up_the_rest(proxy, tmp_path):
     assert paths(listed) == [*map(str, range(1, 1200)), "long"] and listed[-1]["status"] == 200
 
 
+def test_exchange_that_is_given_up_before_its_end_is_named(proxy, tmp_path):
+    pairs = [exchange(n, f"https://{HOST}/{n}", sent="x" * MIB) for n in range(50)]
+    log = write_log(tmp_path / "log", [pair[side] for side in (0, 1) for pair in pairs])
+    said = proxy.audit("list", "--log", log, "--status", "200").stderr
+    assert b".jsonl:1: too many exchanges are open" in said
+
+
 def test_tail_follows_through_rotation(proxy, origin):
     held = Held()
     origin.on("/held", held)
@@ -266,12 +273,14 @@ def test_long_message_is_searched_across_its_pieces(proxy, origin):
     assert not proxy.listed("--grep", "needle")
 
 
-def test_search_says_once_that_bodies_were_not_kept(proxy):
-    proxy.start(audit={"bodies": "hash"})
+@pytest.mark.parametrize("kept, sought", [
+    ("hash", "--grep=needle"), ("none", f"--sha256={hashlib.sha256(b'needle').hexdigest()}")])
+def test_search_says_once_that_bodies_were_not_kept(proxy, kept, sought):
+    proxy.start(audit={"bodies": kept})
     for _ in range(2):
         proxy.client().post("/", b"needle")
     proxy.stop()
-    result = proxy.audit("list", "--grep", "needle")
+    result = proxy.audit("list", sought)
     assert (result.stdout, result.stderr.count(b"not searched whole")) == (b"", 1)
 
 
