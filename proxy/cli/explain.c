@@ -17,7 +17,7 @@ struct question {
 struct answer {
     struct verdict verdict;
     const char *flaw; /* what is wrong with a malformed request, or NULL */
-    bool address_was_judged;
+    bool address_was_judged, is_for_desk;
     const struct tripwire *tripwire; /* the gravest that it trips, or NULL */
 };
 
@@ -74,9 +74,7 @@ static const struct tripwire *gravest_tripwire(const struct policy *policy, cons
     const struct tripwire *gravest = NULL;
     for (size_t i = 0; i < policy->tripwire_count; i++) {
         const struct tripwire *wire = &policy->tripwires[i];
-        struct host_branches found;
-        index_find_hosts(&wire->hosts.index, host->name, host->is_ip, &found);
-        if (found.count > 0 && (gravest == NULL || wire->action > gravest->action))
+        if (tripwire_has_host(wire, host) && (gravest == NULL || wire->action > gravest->action))
             gravest = wire;
     }
     return gravest;
@@ -97,6 +95,10 @@ static struct answer decide(const struct config *config, const struct policy *po
         return (struct answer){.verdict.reason = stop, .tripwire = wire};
     }
 
+    if (is_desk(&url.host))
+        return (struct answer){
+            .verdict = policy_judge_desk(policy, url.port), .is_for_desk = true, .tripwire = wire};
+
     struct verdict verdict = judge(policy, question, &url);
     const struct ip *address = url.host.is_ip ? &url.host.ip : question->address;
     if ((verdict.allowed || verdict.asks) && address != NULL &&
@@ -106,6 +108,13 @@ static struct answer decide(const struct config *config, const struct policy *po
     }
     return (struct answer){
         .verdict = verdict, .address_was_judged = address != NULL, .tripwire = wire};
+}
+
+static const char *name_of_rule(const struct answer *answer)
+{
+    if (answer->is_for_desk && answer->verdict.allowed)
+        return DESK_RULE;
+    return answer->verdict.rule != NULL ? answer->verdict.rule->name : NULL;
 }
 
 static void write_nullable(struct buf *out, const char *key, const char *text)
@@ -123,7 +132,7 @@ static void append_json(struct buf *out, const char *session, const struct answe
     jw_object(out, NULL);
     jw_string(out, "decision", verdict_name(verdict));
     write_nullable(out, "reason", has_reason ? reason_info(verdict->reason)->name : NULL);
-    write_nullable(out, "rule", verdict->rule != NULL ? verdict->rule->name : NULL);
+    write_nullable(out, "rule", name_of_rule(answer));
     jw_string(out, "session", session);
     if (verdict->allowed)
         jw_string(out, "mode", rule_mode_name(verdict->rule ? verdict->rule->mode : MODE_INSPECT));
@@ -153,10 +162,10 @@ static void append_text(struct buf *out, const char *session, const struct answe
     if (reason != NULL)
         buf_printf(out, ": %s%s", reason->name, verdict->allowed ? ", not enforced" : "");
     append_row(out, "session", session);
-    append_row(out, "rule", verdict->rule != NULL ? verdict->rule->name : NULL);
+    append_row(out, "rule", name_of_rule(answer));
     if (verdict->allowed && verdict->rule != NULL)
         append_row(out, "mode", rule_mode_name(verdict->rule->mode));
-    if (verdict->allowed && !answer->address_was_judged)
+    if (verdict->allowed && !answer->address_was_judged && !answer->is_for_desk)
         append_row(out, "address", "not judged; give one with --address");
     if (reason != NULL)
         append_row(out, "why", answer->flaw != NULL ? answer->flaw : reason->sentence);

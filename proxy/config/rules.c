@@ -293,6 +293,18 @@ void warn_of_reach(struct reader *reader, const struct rule *rule)
     warn_of_addresses(reader, rule);
 }
 
+static void warn_of_withheld_credential(struct reader *reader, const struct rule *rule)
+{
+    const struct secret *secret = secrets_find(reader->config->secrets, rule->credential->secret);
+    struct host host;
+    if (secret != NULL && rule->host[0] != '*' && host_parse(span_of(rule->host), &host) == NULL &&
+        !secret_is_for(secret, &host))
+        warn_at(reader, rule->line,
+                "%s is not among the hosts of the secret %s, so its requests go without the "
+                "credential",
+                rule->host, secret->name);
+}
+
 static bool read_passing_rule(struct reader *reader, const struct node *node, const struct key *key,
                               const struct rule *siblings, struct rule *rule)
 {
@@ -308,6 +320,8 @@ static bool read_passing_rule(struct reader *reader, const struct node *node, co
         rule->port_count = COUNT_OF(web_ports);
     }
     warn_of_reach(reader, rule);
+    if (rule->credential != NULL)
+        warn_of_withheld_credential(reader, rule);
     return true;
 }
 

@@ -12,6 +12,7 @@
 #define DOOR(name, door) \
     LIST(name, listener_kind, struct config, listen[door].items, listen[door].count, ENDPOINTS_MAX)
 
+/* The doors come first, in their enum's order. */
 static const struct key listen_keys[] = {
     {DOOR("proxy", DOOR_PROXY), .least = 1},
     {DOOR("tls", DOOR_TLS)},
@@ -292,17 +293,32 @@ struct config default_settings(void)
     };
 }
 
+static size_t times_listed(const struct config *config, const struct node *listen,
+                           struct endpoint address)
+{
+    size_t times = 0;
+    for (enum door door = 0; door < DOOR_COUNT; door++) {
+        struct endpoints listed = config->listen[door];
+        for (size_t i = 0; i < listed.count && find_key(listen, listen_keys[door].name) != NULL;
+             i++)
+            times +=
+                listed.items[i].port == address.port && ip_equal(listed.items[i].ip, address.ip);
+    }
+    return times;
+}
+
 static bool check_listeners(struct reader *reader, const struct node *root)
 {
-    struct endpoints listeners = reader->config->listen[DOOR_PROXY];
+    const struct config *config = reader->config;
     const struct node *listen = find_key(root, "listen");
-    const struct node *list = listen != NULL ? find_key(listen, "proxy") : NULL;
-    for (size_t i = 0; list != NULL && i < list->count; i++) {
-        struct endpoint listener = listeners.items[i];
-        for (size_t k = 0; k < i && listener.port != 0; k++)
-            if (listeners.items[k].port == listener.port &&
-                ip_equal(listeners.items[k].ip, listener.ip))
-                return refuse_value(reader, &list->items[i], "is repeated; remove one");
+    for (enum door door = 0; listen != NULL && door < DOOR_COUNT; door++) {
+        const struct node *list = find_key(listen, listen_keys[door].name);
+        for (size_t i = 0; list != NULL && i < config->listen[door].count; i++) {
+            struct endpoint address = config->listen[door].items[i];
+            if (address.port != 0 && times_listed(config, listen, address) > 1)
+                return refuse(reader, list->line, "%s is repeated under listen; remove one",
+                              endpoint_text(address).text);
+        }
     }
     return true;
 }

@@ -3,7 +3,6 @@
 
 #include "proxy/gate/budget.h"
 #include "proxy/gate/credential.h"
-#include "proxy/gate/desk.h"
 #include "proxy/gate/inspection.h"
 #include "proxy/gate/records.h"
 #include "proxy/gate/suppression.h"
@@ -60,15 +59,6 @@ static bool has_body(const struct exchange *x)
                              : x->request->body_length != 0;
 }
 
-static struct verdict judge_desk(const struct exchange *x, const struct policy *policy)
-{
-    if (!policy->has_desk)
-        return (struct verdict){.reason = REASON_HOST_NOT_ALLOWED};
-    bool is_web = x->url.port == 80 || x->url.port == 443;
-    return (struct verdict){.allowed = is_web,
-                            .reason = is_web ? REASON_NONE : REASON_PORT_NOT_ALLOWED};
-}
-
 static struct policy_request request_of(const struct exchange *x)
 {
     return (struct policy_request){
@@ -86,7 +76,7 @@ static struct verdict judge(const struct exchange *x, const struct terms *terms,
 {
     struct policy_request request = request_of(x);
     *grant = NULL;
-    struct verdict verdict = x->is_for_desk ? judge_desk(x, terms->policy)
+    struct verdict verdict = x->is_for_desk ? policy_judge_desk(terms->policy, x->url.port)
                                             : terms_judge(terms, &request, x->used_grant, grant);
     verdict.allowed |= verdict.asks;
     return verdict;

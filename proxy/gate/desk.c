@@ -9,11 +9,6 @@
 #define HOW_TO_ASK \
     "POST {\"url\": \"https://HOST/\", \"reason\": \"WHY\"} to http://" DESK_HOST "/requests"
 
-bool is_desk(const struct host *host)
-{
-    return strcmp(host->name, DESK_HOST) == 0;
-}
-
 static void write_rule(struct buf *out, const struct rule *rule)
 {
     jw_object(out, NULL);

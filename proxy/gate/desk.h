@@ -5,9 +5,6 @@
 
 #include "proxy/gate/exchange.h"
 
-#define DESK_HOST "postern.internal"
-
-bool is_desk(const struct host *host);
 /* Stands in for the origin. */
 struct channel *desk_channel_new(struct exchange *x);
 

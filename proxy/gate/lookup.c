@@ -1,7 +1,6 @@
 /* A sandbox's DNS lookup: judged by its name alone, and recorded. Nothing leaves for it. */
 #include "lib/jw.h"
 #include "proxy/gate/credential.h"
-#include "proxy/gate/desk.h"
 #include "proxy/gate/suppression.h"
 
 /* Enough for a package install, which looks up both families for each of its connections. */

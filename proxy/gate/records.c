@@ -23,7 +23,7 @@ static const char *name_of_rule(const struct exchange *x)
     if (x->grant != NULL)
         return arena_printf(x->request->arena, "grant:%s", x->grant->id);
     if (x->is_for_desk && x->verdict.allowed)
-        return "internal";
+        return DESK_RULE;
     return x->verdict.rule != NULL ? x->verdict.rule->name : NULL;
 }
 

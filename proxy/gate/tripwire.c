@@ -61,12 +61,9 @@ void tripwires_see_host(const struct suspect *suspect, const struct host *host,
                         enum alarm_action least)
 {
     const struct policy *policy = suspect->terms->policy;
-    for (size_t i = 0; i < policy->tripwire_count && !session_has_ended(suspect->session); i++) {
-        struct host_branches found;
-        index_find_hosts(&policy->tripwires[i].hosts.index, host->name, host->is_ip, &found);
-        if (found.count > 0 && policy->tripwires[i].action >= least)
+    for (size_t i = 0; i < policy->tripwire_count && !session_has_ended(suspect->session); i++)
+        if (policy->tripwires[i].action >= least && tripwire_has_host(&policy->tripwires[i], host))
             trip(suspect, i, "host", host);
-    }
 }
 
 enum alarm_action tripwires_on_finding(const struct policy *policy, const char *name)

@@ -343,3 +343,17 @@ struct verdict policy_judge_name(const struct policy *policy, const struct host 
     bool is_named = trial.allow.hosts.count > 0 || trial.ask.hosts.count > 0;
     return is_named ? allowed_by(NULL) : miss(&trial, REASON_HOST_NOT_ALLOWED);
 }
+
+bool is_desk(const struct host *host)
+{
+    return strcmp(host->name, DESK_HOST) == 0;
+}
+
+struct verdict policy_judge_desk(const struct policy *policy, uint16_t port)
+{
+    if (!policy->has_desk)
+        return (struct verdict){.reason = REASON_HOST_NOT_ALLOWED};
+    bool is_web = port == 80 || port == 443;
+    return (struct verdict){.allowed = is_web,
+                            .reason = is_web ? REASON_NONE : REASON_PORT_NOT_ALLOWED};
+}

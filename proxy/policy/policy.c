@@ -27,6 +27,13 @@ bool host_pattern_matches(const char *pattern, const struct host *host)
     return !host->is_ip && span_ends(span_of(host->name), span_of(pattern + 1));
 }
 
+bool tripwire_has_host(const struct tripwire *wire, const struct host *host)
+{
+    struct host_branches found;
+    index_find_hosts(&wire->hosts.index, host->name, host->is_ip, &found);
+    return found.count > 0;
+}
+
 bool rule_has_port(const struct rule *rule, uint16_t port)
 {
     for (size_t i = 0; i < rule->port_count; i++)

@@ -126,6 +126,8 @@ struct tripwire {
     enum alarm_action action;
 };
 
+bool tripwire_has_host(const struct tripwire *wire, const struct host *host);
+
 struct policy_limits {
     struct rate rate;
     usec wait;
@@ -196,5 +198,12 @@ struct verdict policy_judge_connect(const struct policy *policy, const struct ur
 bool policy_gives_credential_to(const struct policy *policy, const struct host *host);
 /* Judges a name alone. It is allowed if a request to some port of it could be. */
 struct verdict policy_judge_name(const struct policy *policy, const struct host *host);
+
+/* postern answers for this host itself, and no rule applies to it. */
+#define DESK_HOST "postern.internal"
+#define DESK_RULE "internal" /* what records give as the rule */
+
+bool is_desk(const struct host *host);
+struct verdict policy_judge_desk(const struct policy *policy, uint16_t port);
 
 #endif

@@ -21,12 +21,21 @@ from kit.pki import Authority  # noqa: E402
 from kit.proxy import Proxy  # noqa: E402
 from kit.resolver import Resolver  # noqa: E402
 
+DEFAULT_STATE = "/var/lib/postern"
+
 
 def pytest_configure() -> None:
     if "POSTERN" not in os.environ:
         raise pytest.UsageError("start this suite with: test/e2e/run PATH/TO/postern")
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_default_state() -> None:
+    """A command that missed its case's state directory must not find the machine's proxy."""
+    if os.path.isdir(DEFAULT_STATE):
+        subprocess.run(["mount", "-t", "tmpfs", "none", DEFAULT_STATE], check=True)
 
 
 @pytest.fixture(autouse=True)

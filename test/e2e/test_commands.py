@@ -46,7 +46,8 @@ def test_explain_agrees_with_the_running_proxy(proxy, origin, resolver):
                      "deny": [{"host": HOST, "paths": ["/docs/private"]}]})
     asked = [("GET", f"http://{HOST}/docs/a"), ("DELETE", f"http://{HOST}/docs/b"),
              ("GET", f"http://{HOST}/c"), ("GET", f"http://{HOST}/docs/private"),
-             ("GET", f"http://{HOST}/docs/../d"), ("GET", f"http://{OTHER}/e")]
+             ("GET", f"http://{HOST}/docs/../d"), ("GET", f"http://{OTHER}/e"),
+             ("GET", "http://postern.internal/"), ("GET", "http://postern.internal:81/f")]
     verdicts = [proxy.explain(method, url) for method, url in asked]
     assert not resolver.queries and not origin.connections and not proxy.state.exists()
     assert (verdicts[0]["decision"], verdicts[0]["rule"]) == ("allow", "docs")

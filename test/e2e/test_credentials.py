@@ -345,6 +345,13 @@ def test_bad_credential_is_a_load_error(proxy, bad, said):
     assert said in proxy.run("check", "--config", proxy.config, status=2).stderr.decode()
 
 
+def test_check_warns_of_a_rule_whose_host_never_gets_it(proxy):
+    proxy.configure({"allow": [rule(), rule(host=OTHER), rule(host="*.example.test")]},
+                    secrets={"key": {"env": "REAL_KEY", "hosts": HOST}})
+    said = proxy.run("check", "--config", proxy.config).stderr.decode()
+    assert said.count("without the credential") == 1 and OTHER in said
+
+
 def test_one_that_is_sent_as_a_name_is_masked_in_lookups_alerts_and_handshakes(proxy, origin):
     proxy.env["REAL_KEY"] = word = "4f9A7c21D0b84e55a1"
     name, masked = f"{word}.bait.test", "*" * len(word) + ".bait.test"

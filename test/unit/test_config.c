@@ -27,6 +27,7 @@ static const struct {
     {TOP("listen: 3128"), "takes keys", "proxy"},
     {TOP("listen: {proxy: 'a.test:1'}"), "not an IP address", "127.0.0.1:3128"},
     {TOP("listen: {proxy: [1, 'localhost:1']}"), "repeated", "remove one"},
+    {TOP("listen: {proxy: 1, socks: '127.0.0.1:1'}"), "repeated", "remove one"},
     {TOP("state_dir: ~/state"), "not expanded", "whole path"},
     {TOP("state_dir: \"a\\nb\""), "control character", "one line"},
     {TOP("state_dir: \"open"), "not valid YAML", "never closed"},
