@@ -23,7 +23,9 @@ RUN apt-get -qq update \
     && install -d -o postern -g postern -m 0700 /var/lib/postern \
     && install -d /etc/postern
 COPY --from=build /install/bin /usr/local/bin
-COPY --chmod=0644 conf/container.yaml /etc/postern/postern.yaml
+COPY conf/container.yaml /etc/postern/postern.yaml
+# Not COPY --chmod, which Docker's classic builder refuses.
+RUN chmod 0644 /etc/postern/postern.yaml
 
 # This makes /var/lib/postern the default state directory, for every command and configuration.
 ENV XDG_STATE_HOME=/var/lib
