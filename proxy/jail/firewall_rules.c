@@ -25,7 +25,8 @@ static const struct family {
     const char *header, *name; /* `ip saddr`, `meta nfproto ipv4` */
 } families[] = {{true, "ip", "ipv4"}, {false, "ip6", "ipv6"}, {0}};
 
-/* Sets */
+/* Sets. Each is declared by `typeof`. One that nftables 1.1.2 or later makes by `type`, as in the
+ * container, crashes every older nft on the host. */
 
 static void begin_set(struct buf *out, const char *name, const char *suffix, const char *type)
 {
@@ -51,7 +52,7 @@ static void end_set(struct buf *out)
 
 static void append_names(struct buf *out, const char *set, const char *const *names, size_t count)
 {
-    begin_set(out, set, "", "type ifname");
+    begin_set(out, set, "", "typeof iifname");
     for (size_t i = 0; i < count; i++)
         buf_printf(element(out), "\"%s\"", names[i]);
     end_set(out);
@@ -61,8 +62,8 @@ static void append_subnets(struct buf *out, const struct sandbox_config *sandbox
                            const struct family *family)
 {
     begin_set(out, "subnets_", family->name,
-              family->is_v4 ? "type ipv4_addr; flags interval; auto-merge"
-                            : "type ipv6_addr; flags interval; auto-merge");
+              family->is_v4 ? "typeof ip saddr; flags interval; auto-merge"
+                            : "typeof ip6 saddr; flags interval; auto-merge");
     for (size_t i = 0; i < sandbox->subnet_count; i++)
         if (ip_is_v4(sandbox->subnets[i].base) == family->is_v4)
             buf_printf(element(out), "%s", cidr_text(sandbox->subnets[i]).text);
@@ -74,8 +75,8 @@ static void append_bound(struct buf *out, const struct sandbox_config *sandbox,
                          const struct family *family, bool with_port)
 {
     static const char *const types[2][2] = {
-        {"type ipv6_addr", "type ifname . ipv6_addr"},
-        {"type ipv4_addr", "type ifname . ipv4_addr"},
+        {"typeof ip6 saddr", "typeof iifname . ip6 saddr"},
+        {"typeof ip saddr", "typeof iifname . ip saddr"},
     };
     begin_set(out, with_port ? "bindings_" : "bound_", family->name,
               types[family->is_v4][with_port]);
@@ -234,10 +235,10 @@ static void append_inet_table(struct buf *out, const struct config *config)
     append_names(out, "interfaces", sandbox->interfaces, sandbox->interface_count);
     for (const struct family *family = families; family->name != NULL; family++) {
         append_subnets(out, sandbox, family);
-        buf_printf(out, "  set senders_%s { type %s_addr; " METER " }\n", family->name,
-                   family->name);
+        buf_printf(out, "  set senders_%s { typeof %s saddr; " METER " }\n", family->name,
+                   family->header);
     }
-    buf_printf(out, "  set senders { type ifname; " METER " }\n");
+    buf_printf(out, "  set senders { typeof iifname; " METER " }\n");
     append_drop_by_interface(out, sandbox, "wrong_source");
     append_drop_by_interface(out, sandbox, "bad_frame");
     append_drop_by_source(out, sandbox, "no_route");
@@ -315,7 +316,7 @@ static void append_bridge_table(struct buf *out, const struct sandbox_config *sa
         append_names(out, "interfaces", sandbox->interfaces, sandbox->interface_count);
     else
         append_names(out, "other_ports", bridging->others, bridging->other_count);
-    begin_set(out, "bound_ports", "", "type ifname");
+    begin_set(out, "bound_ports", "", "typeof iifname");
     for (size_t i = 0; i < sandbox->port_count; i++)
         buf_printf(element(out), "\"%s\"", sandbox->ports[i].name);
     end_set(out);
@@ -323,7 +324,7 @@ static void append_bridge_table(struct buf *out, const struct sandbox_config *sa
         append_bound(out, sandbox, family, false);
         append_bound(out, sandbox, family, true);
     }
-    buf_printf(out, "  set senders { type ifname; " METER " }\n");
+    buf_printf(out, "  set senders { typeof iifname; " METER " }\n");
     append_drop_by_interface(out, sandbox, "wrong_source");
     append_drop_by_interface(out, sandbox, "bad_frame");
     append_drop_by_interface(out, sandbox, "neighbour");
