@@ -36,8 +36,10 @@ static void write_usage(const struct member *member, struct buf *out)
     jw_number(out, "download", session->budgets[DOWNLOAD].spent);
     jw_number(out, "audit", audit_account_spent(session->account));
     jw_object(out, "uses");
-    for (size_t i = 0; i < terms->grant_count; i++)
-        jw_number(out, terms->grants[i]->id, terms->grants[i]->uses_left);
+    for (size_t i = 0; i < terms->grant_count; i++) {
+        jw_key(out, span_of(terms->grants[i]->id));
+        jw_number(out, NULL, terms->grants[i]->uses_left);
+    }
     jw_object_end(out);
 }
 
