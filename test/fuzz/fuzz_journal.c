@@ -3,6 +3,8 @@
 #include "proxy/admin/member.h"
 #include "test/fuzz/sim.h"
 
+#define DAMAGE_TRIALS 8
+
 static void free_json(void *json)
 {
     json_decref(json);
@@ -100,7 +102,7 @@ void fuzz(struct span input)
     struct span file = is_file ? input : sim_journal_of(input, input.len);
     if (objects_in(file) == NULL)
         return;
-    if (!is_file)
+    for (int i = 0; i < DAMAGE_TRIALS && !is_file; i++)
         check_damage(input);
     struct span saved = after_a_start(file);
     if (saved.len > 0)
