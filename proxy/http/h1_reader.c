@@ -98,9 +98,18 @@ static int on_field_end(llhttp_t *parser)
     return 0;
 }
 
+/* llhttp 9.2 lets two CRs end a status line. */
+static bool has_bare_cr(struct span line)
+{
+    span_cut(&line, '\r');
+    return line.len > 0 && !span_equal(line, SPAN("\n"));
+}
+
 static int on_head_end(llhttp_t *parser)
 {
     struct h1_reader *r = parser->data;
+    if (has_bare_cr(r->start_line))
+        return refuse(r, FAULT_MALFORMED, "a bare CR in the first line");
     if (!split_start_line(r))
         return refuse(r, FAULT_MALFORMED, "the version is not HTTP/1.1 or HTTP/1.0");
     if (r->expecting != H1_REQUEST && r->head->status < 100)

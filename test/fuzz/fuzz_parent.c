@@ -40,8 +40,7 @@ static void check_tunnel(struct span input, struct span tunnelled)
     while (span_trim(start).len == 0 && rest.len > 0);
     require(span_starts(span_skip(start, strlen("HTTP/1.1")), SPAN(" 2")));
     require(span_ends(input, tunnelled));
-    if (span_contains(start, SPAN("\r\r")))
-        return; /* llhttp 9.2 lets that end a status line */
+    require(!span_has(span_take(start, start.len - 1), '\r'));
     while (span_cut(&rest, '\n').len > strlen("\r"))
         continue;
     require_same(tunnelled, rest);
