@@ -38,6 +38,7 @@ static bool forward_response_head(struct exchange *x, const struct http_head *he
     if (!spend_download(x, http_head_size(&edited), MAX(head->body_length, 0)))
         return false;
     channel_send_head(x->client, &edited);
+    x->upload.was_invited |= head->status == 100;
     return true;
 }
 

@@ -150,16 +150,6 @@ static enum step await_answer(struct exchange *x)
     return go_to(x, STAGE_AWAIT_RECORD);
 }
 
-/* The origin is not called until the body has come, so postern itself must ask for that body. */
-static enum step begin_holding(struct exchange *x)
-{
-    if (!x->upload.has_ended && x->request->version != HTTP_1_0 &&
-        http_fields_list_has(&x->request->fields, SPAN("Expect"), SPAN("100-continue")))
-        channel_send_head(x->client,
-                          &(struct http_head){.status = 100, .phrase = SPAN("Continue")});
-    return go_to(x, STAGE_HOLD);
-}
-
 /* Every way to the origin passes this wait for the request's record to be in the file. */
 static enum step await_record(struct exchange *x)
 {
@@ -169,8 +159,9 @@ static enum step await_record(struct exchange *x)
         return STEP_WAIT;
     if (x->owes_use && !toll_settle_use(x))
         return STEP_WAIT;
+    upload_invite(x);
     bool is_held = x->inspection != NULL && inspection_holds_request(x->inspection);
-    return is_held ? begin_holding(x) : go_to(x, STAGE_AWAIT_SECRET);
+    return go_to(x, is_held ? STAGE_HOLD : STAGE_AWAIT_SECRET);
 }
 
 static enum step hold(struct exchange *x)

@@ -45,6 +45,7 @@ struct upload {
     int64_t trailers_note;
     struct masker masker; /* for the log's copy */
     bool was_cut;         /* bytes arrived that were not taken */
+    bool was_invited;     /* the client has been sent a 100 */
     bool has_ended, end_is_sent;
 };
 

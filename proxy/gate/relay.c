@@ -44,8 +44,7 @@ void relay_time_out(struct exchange *x)
     bool client_owes_body =
         !x->upload.has_ended && buf_len(&x->upload.waiting) == 0 &&
         channel_backlog(x->origin) == 0 &&
-        (x->response_has_ended ||
-         (x->status == 0 && http_fields_find(&x->request->fields, SPAN("Expect")) == NULL));
+        (x->response_has_ended || (x->status == 0 && !upload_awaits_invitation(x)));
     x->client_is_lost = channel_backlog(x->client) > 0;
     if (x->awaits_hello || client_owes_body || x->client_is_lost)
         exchange_refuse(x, REASON_CLIENT_TIMEOUT, detail);

@@ -25,6 +25,10 @@ void relay_on_drained(void *owner);
 /* upload.c */
 
 extern const struct channel_events client_events;
+/* Sends the 100 that the client expects, if no origin is going to. */
+void upload_invite(struct exchange *x);
+/* Whether the client may be keeping its body back until it gets a 100. */
+bool upload_awaits_invitation(const struct exchange *x);
 /* Sends the origin as much of the body, and then its end, as may leave by now. */
 void upload_forward(struct exchange *x);
 /* Pauses the client while too much of its body waits. */

@@ -14,6 +14,28 @@
 
 /* From the client */
 
+static bool expects_100(const struct http_fields *fields)
+{
+    return http_fields_list_has(fields, SPAN("Expect"), SPAN("100-continue"));
+}
+
+bool upload_awaits_invitation(const struct exchange *x)
+{
+    const struct upload *upload = &x->upload;
+    return !upload->has_ended && !upload->was_invited && upload->forwarded == 0 &&
+           x->request->version != HTTP_1_0 && expects_100(&x->request->fields);
+}
+
+/* Expect is stripped if the body is held, or by a header rule. The desk and a replay ignore it. */
+void upload_invite(struct exchange *x)
+{
+    bool has_origin = !x->is_for_desk && x->gate->understudy == NULL;
+    if (!upload_awaits_invitation(x) || (has_origin && expects_100(&x->outbound.fields)))
+        return;
+    channel_send_head(x->client, &(struct http_head){.status = 100, .phrase = SPAN("Continue")});
+    x->upload.was_invited = true;
+}
+
 /* A body that is held has a limit of its own, so only what is yet to be judged counts. */
 static int64_t size_waiting(const struct exchange *x)
 {

@@ -130,6 +130,17 @@ def test_client_that_expects_100_gets_it_from_the_origin(proxy, origin, scheme):
     assert proxy.log.request_body("/object")["text"] == "hello"
 
 
+@pytest.mark.parametrize("host", [HOST, "postern.internal"])
+def test_client_that_expects_100_gets_it_from_postern_if_no_origin_is_asked(proxy, host):
+    proxy.start({"allow": [{"host": HOST, "headers": {"only": ["Accept"]}}]})
+    client = proxy.client(host=host)
+    client.begin("PUT", "/object", [("Expect", "100-continue"), length(5)])
+    assert client.response().status == 100
+    client.send(b"hello")
+    assert client.response().status >= 200
+    assert proxy.log.request_body("/object")["text"] == "hello"
+
+
 def test_pipelined_requests_are_judged_and_answered_in_order(proxy, origin, scheme):
     proxy.start({"deny": [{"host": HOST, "paths": ["/2"]}]})
     slow = Held()

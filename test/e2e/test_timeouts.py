@@ -83,6 +83,21 @@ def test_client_that_stops_in_the_middle_of_its_body_gets_408(proxy):
     proxy.refused(client.response(), 408, "client_timeout")
 
 
+@pytest.mark.parametrize("interim, body, status, reason", [
+    (b"", b"", 504, "upstream_timeout"),
+    (b"", b"half", 408, "client_timeout"),
+    (b"HTTP/1.1 100 Continue\r\n\r\n", b"", 408, "client_timeout"),
+], ids=["unanswered", "begun", "invited"])
+def test_silence_after_expect_is_blamed_on_the_side_whose_turn_it_is(proxy, origin, interim, body,
+                                                                     status, reason):
+    origin.default = lambda request: (request.wire.send(interim), request.wire.read_to_end())
+    proxy.start(timeouts={"idle": "500ms"})
+    client = proxy.client()
+    client.send(client.head("PUT", "/", [length(10), ("Expect", "100-continue")]) + body)
+    assert not interim or client.response().status == 100
+    proxy.refused(client.response(), status, reason)
+
+
 def test_client_that_never_reads_is_dropped(proxy, origin):
     proxy.start({"bodies": "none"}, timeouts={"idle": "500ms"})
     origin.default = download(GIB)
