@@ -71,10 +71,10 @@ static void finish(struct call *call, enum reason reason, const char *detail)
 }
 
 /* A parent is handed plain requests to forward, since many allow no CONNECT to port 80. */
-static bool parent_forwards(const struct dial *dial)
+bool egress_parent_forwards(const struct call *call)
 {
-    return dial->parent != NULL && dial->call->url->scheme == SCHEME_HTTP &&
-           dial->call->dialect == DIALECT_ANY;
+    return call->upstream.is_parent && call->url->scheme == SCHEME_HTTP &&
+           call->dialect == DIALECT_ANY;
 }
 
 static struct http_connection *new_connection(struct dial *dial, struct stream *stream)
@@ -88,7 +88,7 @@ static struct http_connection *new_connection(struct dial *dial, struct stream *
         return h2_connection_new(stream, config->limits.http, is_tls ? SPAN("https") : SPAN("http"),
                                  config->timeouts.connect);
     return h1_connection_new(stream, config->limits.http,
-                             parent_forwards(dial) ? &dial->parent->credentials : NULL);
+                             egress_parent_forwards(call) ? &dial->parent->credentials : NULL);
 }
 
 static void succeed(struct dial *dial)
@@ -181,7 +181,7 @@ static void on_connected(struct race *race, struct stream *tcp, struct endpoint 
         return;
     }
     dial->needs_parent_tls = dial->parent != NULL && dial->parent->url.scheme == SCHEME_HTTPS;
-    dial->needs_tunnel = dial->parent != NULL && !parent_forwards(dial);
+    dial->needs_tunnel = dial->parent != NULL && !egress_parent_forwards(call);
     dial->needs_origin_tls = call->url->scheme == SCHEME_HTTPS;
     add_next_layer(dial);
 }

@@ -64,6 +64,8 @@ struct call {
 
 /* May call `done` before it returns. */
 void egress_call(struct egress *egress, struct call *call);
+/* Once connected: whether a parent proxy reads the request, and so may answer it itself. */
+bool egress_parent_forwards(const struct call *call);
 /* After a change of rules: makes `rule` the call's, if it may reach the address in use. */
 MUST_USE bool egress_may_go_on(struct egress *egress, struct call *call, const struct rule *rule);
 /* Closes an idle connection in return for a new socket, if sockets are getting short. */

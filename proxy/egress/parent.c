@@ -30,10 +30,19 @@ static const char *problem_with(const struct tunnel_request *request)
     return request->status / 100 == 2 ? NULL : "the parent proxy refused it";
 }
 
+static bool has_read_interim(const struct tunnel_request *request)
+{
+    return request->reader.state == H1_ENDED && request->status < 200 && request->status != 101;
+}
+
 static size_t on_data(void *owner, struct span bytes)
 {
     struct tunnel_request *request = owner;
     size_t taken = h1_reader_feed(&request->reader, bytes);
+    while (has_read_interim(request)) {
+        h1_reader_expect(&request->reader, H1_RESPONSE_WITHOUT_BODY);
+        taken += h1_reader_feed(&request->reader, span_skip(bytes, taken));
+    }
     if (h1_reader_is_done(&request->reader))
         request->done(request, problem_with(request));
     return taken;

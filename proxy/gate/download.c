@@ -25,7 +25,7 @@ static bool forward_response_head(struct exchange *x, const struct http_head *he
     if (head->status == 101 && !(x->is_websocket && ws_is_accepted(head)))
         return exchange_end(x, OUTCOME_FAILED, REASON_UPSTREAM_INVALID,
                             "it switched to a protocol or extension that was not asked for");
-    if (head->status == 407 && x->call.upstream.is_parent)
+    if (head->status == 407 && egress_parent_forwards(&x->call))
         return exchange_end(x, OUTCOME_FAILED, REASON_CONNECT_FAILED, PARENT_WANTS_CREDENTIALS);
     if (head->status < 200 && ++x->interim_count > MOST_INTERIM_RESPONSES)
         return exchange_end(x, OUTCOME_FAILED, REASON_UPSTREAM_INVALID,

@@ -39,7 +39,7 @@ def asked(origin):
             else:
                 break
         onward = Wire(socket.create_connection((ORIGIN_V4, int(request.target.split(":")[1]))))
-        wire.send(head("HTTP/1.0 200 OK"))
+        wire.send(head("HTTP/1.1 102 Processing") + head("HTTP/1.0 200 OK"))
         back = in_background(lambda: copy(onward, wire))
         copy(wire, onward)
         back.join()
@@ -101,6 +101,12 @@ def test_name_that_does_not_resolve_here_is_left_to_the_parent(proxy, resolver, 
 def test_trouble_with_the_parent_is_named(proxy, asked, scheme, url, cause):
     proxy.start(upstream={"proxy": url})
     assert cause in proxy.refused(proxy.client(scheme).get(), 502, "connect_failed")["detail"]
+
+
+def test_407_from_beyond_its_tunnel_is_the_origins(proxy, origin, asked):
+    origin.serve("/", b"from the origin", status="407 No")
+    proxy.start(upstream=UPSTREAM)
+    assert proxy.client("https").get().body == b"from the origin"
 
 
 def test_parent_that_hangs_up_or_does_not_resolve_is_named(proxy, origin):

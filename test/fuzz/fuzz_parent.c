@@ -31,18 +31,27 @@ static void on_done(struct tunnel_request *request, const char *problem)
         stream_close(attempt.wire->stream, STREAM_CLOSE_RESET);
 }
 
-/* The status is a 2xx, and the tunnel has all that follows the first empty line after it. */
+/* Takes a head, through its empty line, and returns what follows the version in its first line. */
+static struct span cut_head(struct span *rest)
+{
+    struct span start;
+    do
+        start = span_cut(rest, '\n');
+    while (span_trim(start).len == 0 && rest->len > 0);
+    require(!span_has(span_take(start, start.len - 1), '\r'));
+    while (span_cut(rest, '\n').len > strlen("\r"))
+        continue;
+    return span_skip(start, strlen("HTTP/1.1"));
+}
+
+/* The first status that is not a 1xx is a 2xx, and the tunnel has all that follows that head. */
 static void check_tunnel(struct span input, struct span tunnelled)
 {
-    struct span rest = input, start;
+    struct span rest = input, status;
     do
-        start = span_cut(&rest, '\n');
-    while (span_trim(start).len == 0 && rest.len > 0);
-    require(span_starts(span_skip(start, strlen("HTTP/1.1")), SPAN(" 2")));
-    require(span_ends(input, tunnelled));
-    require(!span_has(span_take(start, start.len - 1), '\r'));
-    while (span_cut(&rest, '\n').len > strlen("\r"))
-        continue;
+        status = cut_head(&rest);
+    while (span_starts(status, SPAN(" 1")));
+    require(span_starts(status, SPAN(" 2")));
     require_same(tunnelled, rest);
 }
 
