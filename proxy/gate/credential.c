@@ -62,7 +62,8 @@ struct span prepare_credential(struct exchange *x)
         return x->url.query;
     const struct secret *secret = charter_secret(x->terms->charter, credential->secret);
     bool has_verified_origin = x->url.scheme == SCHEME_HTTPS && x->gate->understudy == NULL;
-    x->needs_credential = has_verified_origin && !may_be_traced(x) &&
+    bool has_place = credential->query == NULL || !span_equal(x->url.path, SPAN("*"));
+    x->needs_credential = has_verified_origin && has_place && !may_be_traced(x) &&
                           (secret == NULL || secret_is_for(secret, &x->url.host));
     x->secret = x->needs_credential ? secret : NULL;
     return credential_drop_foreign(credential, &x->edit, x->url.query, x->request->arena);

@@ -36,13 +36,24 @@ static const char *parse_path(struct exchange *x)
     return span_equal(x->url.path, SPAN("*")) ? NULL : url_parse_target(x->url.path, &x->url);
 }
 
+/* With no path or query, an OPTIONS is about the whole server (RFC 9112, 3.2.4). */
+static const char *parse_url(struct exchange *x)
+{
+    const struct http_head *request = x->request;
+    const char *problem = url_parse(request->target, &x->url);
+    if (problem == NULL && span_equal(request->method, SPAN("OPTIONS")) && x->url.query.len == 0 &&
+        !span_ends(request->target, x->url.path))
+        x->url.path = SPAN("*");
+    return problem;
+}
+
 static const char *parse_target(struct exchange *x)
 {
     if (x->is_connect && x->caller->is_transparent && x->request->version != HTTP_OVER_TLS)
         return "a CONNECT to the transparent listener";
     if (x->is_connect)
         return url_parse_authority(x->request->target, 0, &x->url);
-    return is_path(x->request) ? parse_path(x) : url_parse(x->request->target, &x->url);
+    return is_path(x->request) ? parse_path(x) : parse_url(x);
 }
 
 static const char *count_hosts(const struct exchange *x)

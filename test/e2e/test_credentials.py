@@ -81,6 +81,12 @@ def test_where_it_never_goes(proxy, origin):
     assert [request.get("Authorization") for request in origin.requests] == [None] * 4
 
 
+def test_options_for_the_server_has_no_query_to_put_it_in(proxy, origin):
+    start(proxy, rule({"secret": "key", "query": "k"}))
+    assert proxy.client("https").request("OPTIONS", "*").status == 200
+    assert origin.requests[0].target == "*"
+
+
 def test_preset_gives_it_to_its_own_hosts_in_their_own_form(proxy, origin):
     names = ["github.com", "api.github.com", "objects.githubusercontent.com"]
     origin.listen(443, "11.22.33.9", tls=origin.ca.server_context(names))

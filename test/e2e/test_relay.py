@@ -53,6 +53,13 @@ def test_targets_are_forwarded_as_they_came(proxy, origin, scheme):
     assert [request.target for request in origin.requests] == targets
 
 
+def test_options_for_a_url_with_no_path_is_about_the_server(proxy, origin):
+    proxy.start()
+    for rest in ("", "/", "?q"):
+        assert proxy.client().request("OPTIONS", f"http://{HOST}{rest}").status == 200
+    assert [request.target for request in origin.requests] == ["*", "/", "/?q"]
+
+
 def test_encoded_and_partial_content_is_left_alone(proxy, origin, scheme):
     proxy.start()
     part = gzip.compress(noise(100))[90:100]

@@ -116,8 +116,8 @@ def check_coverage(records: list[Record], seen: Sequence[Request]) -> None:
     unread = {record["host"] for record in allowed if record.get("mode") in _UNREAD_MODES}
     recorded = Counter((r["method"], r["url"].partition("://")[2].partition("?")[0])
                        for r in allowed)
-    arrived = Counter((request.method, f"{request.get('Host')}{request.path}") for request in seen
-                      if str(request.get("Host")).partition(":")[0] not in unread)
+    arrived = Counter((r.method, f"{r.get('Host')}{r.path.removeprefix('*')}") for r in seen
+                      if str(r.get("Host")).partition(":")[0] not in unread)
     for (method, url), count in arrived.items():
         tries = 1 if method in ("POST", "PATCH") else 2
         assert count <= tries * recorded[method, url], f"{method} {url} left unrecorded"
