@@ -317,10 +317,11 @@ struct verdict policy_judge(const struct policy *policy, const struct policy_req
         !side_has_paths(&trial.ask))
         return judge_reading(&trial, request->url->path);
 
+    /* `OPTIONS *` has the URL of the root, and no pattern would match the star. */
+    struct span path = span_equal(request->url->path, SPAN("*")) ? SPAN("/") : request->url->path;
     struct readings readings;
-    struct verdict verdict = readings_find(&readings, request->url->path)
-                                 ? judge_readings(&trial, &readings)
-                                 : judge_unreadable_path(&trial);
+    struct verdict verdict = readings_find(&readings, path) ? judge_readings(&trial, &readings)
+                                                            : judge_unreadable_path(&trial);
     readings_free(&readings);
     return verdict;
 }

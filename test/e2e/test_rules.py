@@ -91,6 +91,11 @@ def test_path_that_an_origin_could_read_as_another_is_refused(proxy, origin):
         assert proxy.client().get(harmless).status == 200, harmless
 
 
+def test_options_for_the_server_is_judged_as_the_root(proxy):
+    proxy.start({"allow": [HOST], "deny": [{"host": HOST, "paths": ["/**"]}]})
+    proxy.refused(proxy.client("https").request("OPTIONS", "*"), 403, "denied_by_rule")
+
+
 def test_query_is_compared_decoded_and_a_deny_matches_any_repeat(proxy, origin):
     proxy.start({"deny": [{"host": HOST, "query": {"service": "push"}}]})
     client = proxy.client()
