@@ -117,11 +117,28 @@ void member_free(struct member *member)
     free(member);
 }
 
+/* A revoked session of the configuration outlasts one of the API's that took its source. */
+static void hand_back_sources(struct registry *registry)
+{
+    for (size_t i = 0; i < registry->config->session_count; i++) {
+        const struct member *member =
+            registry_find(registry, span_of(registry->config->sessions[i].name));
+        if (member != NULL && session_has_ended(member->session))
+            directory_claim_free_sources(&registry->directory, member->session);
+    }
+}
+
 void member_forget(struct member *member)
 {
-    if (member->registry->journal != NULL)
-        saved_write_drop(member, journal_changes(member->registry->journal));
+    struct registry *registry = member->registry;
+    bool has_sources = member_terms(member)->charter->session.source_count > 0;
+    if (registry->journal != NULL)
+        saved_write_drop(member, journal_changes(registry->journal));
+    directory_lock(&registry->directory);
     member_free(member);
+    if (has_sources)
+        hand_back_sources(registry);
+    directory_unlock(&registry->directory);
 }
 
 /* Usage */

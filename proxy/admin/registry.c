@@ -77,10 +77,14 @@ static bool would_free_a_source(const struct member *ended, const struct session
 }
 
 /* An ended session that loses its name goes on under another, so that its sandbox does not fall
- * through to a wider session. */
-static void rename_ended(const struct member *ended)
+ * through to a wider session. Returns the new member, yet to be settled, or NULL if none is needed.
+ */
+static struct member *rename_ended(const struct member *ended, const struct session_config *heir)
 {
+    if (!would_free_a_source(ended, heir))
+        return NULL;
     struct registry *registry = ended->registry;
+    struct member *member = NULL;
     json_t *old = mem_must(json_loads(ended->charter_json, 0, NULL));
     json_t *document = mem_must(json_pack("{s:s+, s:{}, s:O}", "name", "ended-", ended->session->id,
                                           "policy", "sources", json_object_get(old, "sources")));
@@ -89,16 +93,16 @@ static void rename_ended(const struct member *ended)
     json_decref(old);
     struct charter *charter = charter_read(registry->config, span_of(json), &(struct error){0});
     if (charter != NULL && registry_find(registry, span_of(charter->session.name)) == NULL) {
-        struct member *member = member_new(registry, charter, mem_strdup(json),
-                                           &member_terms(ended)->token, ended->session->id);
+        member = member_new(registry, charter, mem_strdup(json), &member_terms(ended)->token,
+                            ended->session->id);
         member->session->stops = ended->session->stops;
         member->created = ended->created;
         member->ended = ended->ended;
         directory_add(&registry->directory, member->session);
-        member_settle(member);
     }
     charter_release(charter);
     free(json);
+    return member;
 }
 
 struct departed_key {
@@ -130,8 +134,9 @@ void registry_enter(struct registry *registry, struct member *member)
     const struct charter *charter = member_terms(member)->charter;
     directory_lock(&registry->directory);
     struct member *namesake = registry_find(registry, span_of(charter->session.name));
-    if (namesake != NULL && would_free_a_source(namesake, &charter->session))
-        rename_ended(namesake);
+    struct member *renamed = namesake != NULL ? rename_ended(namesake, &charter->session) : NULL;
+    if (renamed != NULL)
+        member_settle(renamed);
     if (namesake != NULL)
         member_free(namesake);
     borrow_name(registry, charter->session.name);
@@ -196,6 +201,14 @@ static struct member *find_rival(const struct registry *registry, const struct c
             return rival;
     }
     return NULL;
+}
+
+/* As rename_ended(), if the session is the API's and the configuration now has its name. */
+static struct member *rename_if_configured(const struct member *member)
+{
+    const struct session_config *heir =
+        config_session(member->registry->config, member->session->name);
+    return heir != NULL && member->charter_json != NULL ? rename_ended(member, heir) : NULL;
 }
 
 static void remove_configured(struct member *member)
@@ -278,6 +291,11 @@ bool registry_reconfigure(struct registry *registry, const struct config *config
             rival->session->name);
     config_free(registry->config);
     registry->config = config_hold(config);
+    list_each (link, &registry->members) {
+        struct member *renamed = rename_if_configured(member_of(link));
+        if (renamed != NULL)
+            member_settle(renamed);
+    }
     /* Reading may take a while, or touch files, so it comes before the lock. */
     list_each (link, &registry->members)
         member_of(link)->next_charter = charter_under(config, member_of(link), warnings);
@@ -349,9 +367,14 @@ static void make_way(struct registry *registry)
             rival->session->name);
         session_stop(rival->session, STOP_REVOKED);
     }
-    list_each (link, &registry->members)
+    list_each (link, &registry->members) {
+        struct member *renamed = rename_if_configured(member_of(link));
+        /* A fleet would take the new name of one that has yet to end for a change of charter. */
+        if (renamed != NULL && renamed->ended == 0)
+            renamed->ended = clock_wall();
         if (config_session(registry->config, member_of(link)->session->name) != NULL)
             member_free(member_of(link));
+    }
 }
 
 bool registry_open(struct registry *registry, const struct config *config, const char *state_file,

@@ -26,6 +26,17 @@ def test_step_forward_ends_what_has_expired_by_then(proxy, origin, saboteur):
     assert proxy.client(host=OTHER).get().status == 403
 
 
+def test_revoked_sandbox_stays_stopped_once_the_heir_to_its_source_is_forgotten(proxy, saboteur):
+    proxy.start(sessions={"wide": {"policy": "main", "sources": "127.0.0.0/24"},
+                          "job": {"policy": "main", "sources": "127.0.0.2"}})
+    proxy.call("DELETE", "/v1/sessions/job")
+    proxy.create(name="heir", sources="127.0.0.2")
+    proxy.call("DELETE", "/v1/sessions/heir")
+    saboteur.shift_clock(2 * DAY)
+    until(lambda: len(proxy.call("GET", "/v1/sessions")["sessions"]) == 2, "the heir to go")
+    proxy.refused(proxy.client(source="127.0.0.2").get(), 403, "session_revoked")
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("steps", [(-2 * DAY, 0), (2 * DAY, 0), (HOUR, -HOUR, HOUR)], ids=str)
 def test_steps_disturb_neither_traffic_nor_timeouts_nor_the_log(proxy, origin, saboteur, traveller,

@@ -15,6 +15,7 @@ from kit.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.threads
 
+WIDE = {"wide": {"policy": "main", "sources": "127.0.0.0/24"}}
 POLICY = {"allow": [HOST, live.tcp_rule()]}
 
 
@@ -143,7 +144,7 @@ def test_new_session_with_an_old_name_inherits_nothing(proxy):
 
 
 def test_revoked_sandbox_does_not_fall_through_when_its_name_is_used_again(proxy):
-    proxy.start(sessions={"wide": {"policy": "main", "sources": "127.0.0.0/24"}})
+    proxy.start(sessions=WIDE)
     proxy.create(name="job", sources="127.0.0.2")
     proxy.call("DELETE", "/v1/sessions/job")
     login = proxy.create(name="job", sources="127.0.0.3")
@@ -154,6 +155,24 @@ def test_revoked_sandbox_does_not_fall_through_when_its_name_is_used_again(proxy
         proxy.serve()
     heir = proxy.create(sources="127.0.0.2")
     assert proxy.client(source="127.0.0.2", login=heir).get().status == 200
+
+
+@pytest.mark.parametrize("by_reload", [True, False])
+def test_nor_when_the_configuration_takes_its_name(proxy, by_reload):
+    proxy.start(sessions=WIDE)
+    proxy.create(name="job", sources="127.0.0.2")
+    proxy.configure(sessions={**WIDE, "job": {"policy": "main", "sources": "127.0.0.3"}})
+    if by_reload:
+        proxy.call("DELETE", "/v1/sessions/job")
+        proxy.call("POST", "/v1/reload")
+    else:
+        proxy.stop()
+        proxy.serve()
+    for _ in range(2):
+        proxy.refused(proxy.client(source="127.0.0.2").get(), 407, "no_session")
+        assert proxy.client(source="127.0.0.3").get().status == 200
+        proxy.crash()
+        proxy.serve()
 
 
 def test_switch_works_during_a_drain(proxy):
