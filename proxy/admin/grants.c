@@ -66,6 +66,36 @@ size_t member_withdraw_grants(struct member *member, struct span id, usec time)
     return withdrawn;
 }
 
+/* A grant's rules never change, since workers read them. Only a preset can come to mean others. */
+static bool is_outdated(const struct config *config, const struct grant *grant)
+{
+    const struct policy *was = grant->charter->session.policy;
+    if (was->allow.count == 0 || was->allow.items[0].preset == NULL)
+        return false;
+    struct charter *now = read_rule(config, grant->rule_json, &(struct error){0});
+    bool differs = now == NULL || !span_equal(now->session.policy->description, was->description);
+    charter_release(now);
+    return differs;
+}
+
+void member_withdraw_outdated_grants(struct member *member, json_t *warnings)
+{
+    struct terms *terms = terms_hold(member_terms(member));
+    for (size_t i = 0; member->ended == 0 && i < terms->grant_count; i++) {
+        const struct grant *grant = terms->grants[i];
+        if (!is_outdated(member->registry->config, grant))
+            continue;
+        json_array_append_new(
+            warnings, json_sprintf("the session %s has lost its grant %s, whose preset no longer "
+                                   "gives the same rules",
+                                   member->session->name, grant->id));
+        member_withdraw_grants(member, span_of(grant->id), 0);
+    }
+    if (member_terms(member) != terms)
+        member_settle(member);
+    terms_release(terms);
+}
+
 void grant_describe(const struct grant *grant, struct buf *out)
 {
     jw_raw(out, "allow", span_of(grant->rule_json));

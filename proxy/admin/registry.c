@@ -218,6 +218,8 @@ static void remove_configured(struct member *member)
     json_t *value = saved_value_of(member);
     json_object_set_new(value, "grants", json_array());
     json_object_set_new(registry->departed, member->session->name, value);
+    if (registry->journal != NULL)
+        saved_write_departed(member->session->name, value, journal_changes(registry->journal));
     session_stop(member->session, STOP_REMOVED);
     if (!had_ended)
         session_record(member->session, registry->audit, "end");
@@ -297,8 +299,10 @@ bool registry_reconfigure(struct registry *registry, const struct config *config
             member_settle(renamed);
     }
     /* Reading may take a while, or touch files, so it comes before the lock. */
-    list_each (link, &registry->members)
+    list_each (link, &registry->members) {
+        member_withdraw_outdated_grants(member_of(link), warnings);
         member_of(link)->next_charter = charter_under(config, member_of(link), warnings);
+    }
     directory_lock(&registry->directory);
     list_each (link, &registry->members)
         renew(member_of(link));
@@ -377,6 +381,15 @@ static void make_way(struct registry *registry)
     }
 }
 
+/* As a reload does, for those that left the file while no proxy ran. */
+static void drop_grants_of_departed(struct registry *registry)
+{
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (registry->departed, name, value)
+        json_object_set_new(value, "grants", json_array());
+}
+
 bool registry_open(struct registry *registry, const struct config *config, const char *state_file,
                    struct error *error)
 {
@@ -391,6 +404,7 @@ bool registry_open(struct registry *registry, const struct config *config, const
     make_way(registry);
     for (size_t i = 0; i < config->session_count; i++)
         add_configured(registry, &config->sessions[i]);
+    drop_grants_of_departed(registry);
     if (state_file == NULL)
         return true;
     registry->journal = journal_open(state_file, registry->loop, config->audit.timeout,

@@ -54,8 +54,8 @@ void registry_announce(struct registry *registry);
 /* Once the workers are gone. False if the last changes could not be saved. */
 bool registry_close(struct registry *registry, bool was_announced);
 
-/* Changes nothing if it fails. Adds a sentence to `warnings` for each session that lost its policy.
- */
+/* Changes nothing if it fails. Adds a sentence to `warnings` for each session that lost its policy
+ * or a grant. */
 MUST_USE bool registry_reconfigure(struct registry *registry, const struct config *config,
                                    json_t *warnings, struct error *error);
 
@@ -103,6 +103,8 @@ struct grant *grant_read(const struct config *config, const char *id, const char
 MUST_USE bool member_add_grant(struct member *member, struct grant *grant);
 /* Withdraws the grant `id`, and those that expire by `time`. Returns how many. */
 size_t member_withdraw_grants(struct member *member, struct span id, usec time);
+/* Withdraws those whose preset the latest configuration reads otherwise, and adds to `warnings`. */
+void member_withdraw_outdated_grants(struct member *member, json_t *warnings);
 void grant_describe(const struct grant *grant, struct buf *out);
 
 /* saved.c: members in the journal. */

@@ -93,6 +93,40 @@ def test_session_that_leaves_the_file_and_returns_is_still_stopped_and_spent(pro
     assert proxy.client().post("/", bytes(600)).status == 200
 
 
+@pytest.mark.parametrize("by_reload", [True, False])
+def test_session_that_leaves_the_file_loses_its_grants(proxy, by_reload):
+    proxy.start()
+    proxy.call("POST", "/v1/sessions/agent/grants", {"allow": OTHER, "ttl": "1h"}, status=201)
+    if by_reload:
+        reload(proxy, sessions={})
+    else:
+        proxy.stop()
+        proxy.start(sessions={})
+        proxy.call("POST", "/v1/resume")  # answered once the state is written
+    proxy.crash()
+    proxy.start()
+    proxy.refused(proxy.client(host=OTHER).get(), 403, "host_not_allowed")
+
+
+def test_grant_does_not_outlast_a_change_of_its_preset(proxy):
+    def write_preset(host):
+        (proxy.folder / "own.yaml").write_text(
+            f"summary: own\nsites: [{{hosts: [{host}], allow: [{{methods: [POST]}}]}}]")
+
+    write_preset(OTHER)
+    presets = {"own": "own.yaml"}
+    proxy.start(presets=presets)
+    grant = proxy.call("POST", "/v1/sessions/agent/grants",
+                       {"allow": {"preset": "own"}, "ttl": "1h"}, status=201)
+    flow = Flow(proxy, host=OTHER)
+    assert reload(proxy, presets=presets)["warnings"] == [] and flow.passes()
+    write_preset("third.example.test")
+    assert grant["id"] in reload(proxy, presets=presets)["warnings"][0] and not flow.passes()
+    proxy.crash()
+    proxy.serve()
+    assert proxy.call("GET", "/v1/sessions/agent/grants")["grants"] == []
+
+
 def test_revoked_session_stays_so_though_the_api_borrows_its_name(proxy):
     proxy.start()
     proxy.call("DELETE", "/v1/sessions/agent")
