@@ -7,20 +7,31 @@
 #include "lib/file.h"
 #include "proxy/audit/keys.h"
 
-static void read_keys(struct keyring *ring, struct span text)
+static void read_block(struct keyring *ring, struct span text)
 {
     char no_passphrase[] = ""; /* or OpenSSL would ask for one on the terminal */
     BIO *pem = mem_must(BIO_new_mem_buf(text.ptr, (int)text.len));
-    for (EVP_PKEY *key; (key = PEM_read_bio_PUBKEY(pem, NULL, NULL, no_passphrase)) != NULL;) {
-        if (!EVP_PKEY_is_a(key, "ED25519")) {
-            EVP_PKEY_free(key);
-            continue;
-        }
+    EVP_PKEY *key = PEM_read_bio_PUBKEY(pem, NULL, NULL, no_passphrase);
+    if (key != NULL && EVP_PKEY_is_a(key, "ED25519")) {
         ring->keys = mem_resize(ring->keys, ring->count + 1, sizeof(EVP_PKEY *));
         ring->keys[ring->count++] = key;
+    } else {
+        EVP_PKEY_free(key);
     }
     BIO_free(pem);
     ERR_clear_error();
+}
+
+/* Each block is read by itself, since OpenSSL would let a damaged one hide the next. */
+static void read_keys(struct keyring *ring, struct span text)
+{
+    size_t start = 0;
+    for (size_t end = 1; end <= text.len; end++) {
+        if (end == text.len || span_starts(span_skip(text, end), SPAN("-----BEGIN "))) {
+            read_block(ring, span_skip(span_take(text, end), start));
+            start = end;
+        }
+    }
 }
 
 bool keyring_load(struct keyring *ring, const char *path, struct error *error)

@@ -9,6 +9,7 @@
 
 #include "lib/encoding.h"
 #include "lib/file.h"
+#include "proxy/audit/keyring.h"
 
 struct key_file {
     const char *name;
@@ -147,6 +148,15 @@ bool keys_load(struct keys *keys, const char *state_dir, struct error *error)
     return loaded;
 }
 
+static bool is_listed(EVP_PKEY *key, const char *path)
+{
+    struct keyring ring;
+    bool is_there = keyring_load(&ring, path, &(struct error){0}) &&
+                    keyring_find(&ring, span_of(key_name_of(key).hex)) != NULL;
+    keyring_free(&ring);
+    return is_there;
+}
+
 bool keys_publish(const struct keys *keys, const char *log_dir, struct error *error)
 {
     BIO *pem = mem_must(BIO_new(BIO_s_mem()));
@@ -155,9 +165,9 @@ bool keys_publish(const struct keys *keys, const char *log_dir, struct error *er
     char *path = file_join(log_dir, PUBLIC_KEYS_FILE);
     struct buf known = {0};
     bool published = file_is_missing(path) || file_read(path, KEY_FILE_MAX, &known, error);
-    if (published && !span_contains(buf_peek(&known), text_of(pem))) {
+    if (published && !is_listed(keys->signing, path)) {
         if (buf_len(&known) > 0) {
-            say("the audit log has a new signing key; %s now lists it too", path);
+            say("%s lacked the signing key, which may be a new one, and now lists it too", path);
             buf_append_byte(&known, '\n');
         }
         buf_append(&known, text_of(pem));

@@ -76,6 +76,20 @@ def test_verify_holds_checkpoints_to_the_key_that_it_is_given(proxy, tmp_path):
     assert json.loads(proxy.run("audit", "verify", "--state-dir", proxy.state, "--json").stdout)
 
 
+def test_start_mends_a_cut_list_of_keys_and_leaves_a_converted_one(proxy):
+    proxy.start()
+    proxy.stop()
+    file = proxy.log.folder / "signing.pub"
+    whole = file.read_bytes()
+    converted = b"\xef\xbb\xbf" + whole.replace(b"\n", b"\r\n")
+    for text, is_good in (converted, True), (whole[:50], False):
+        file.write_bytes(text)
+        proxy.serve()
+        proxy.stop()
+        assert (file.read_bytes() == text) == is_good == ("signing key" not in proxy.stderr)
+        proxy.audit("verify")
+
+
 def test_checkpoint_follows_activity_and_a_stop(proxy):
     proxy.start()
     proxy.client().get("/active")
