@@ -29,15 +29,20 @@ static bool check(const struct record *fields, const struct keyring *ring, struc
     return signature_holds(fields->line, key) || fail(error, "its signature is wrong");
 }
 
-bool manifest_load(struct manifest *manifest, const char *directory, const struct keyring *ring,
-                   struct error *error)
+bool manifest_read(struct manifest *manifest, const char *directory, struct error *error)
 {
     *manifest = (struct manifest){0};
     char *path = file_join(directory, MANIFEST_FILE);
-    bool holds = file_read(path, MANIFEST_MAX, &manifest->text, error) &&
-                 record_split(&manifest->fields, span_trim(buf_peek(&manifest->text)), error) &&
-                 check(&manifest->fields, ring, error);
+    bool was_read = file_read(path, MANIFEST_MAX, &manifest->text, error) &&
+                    record_split(&manifest->fields, span_trim(buf_peek(&manifest->text)), error);
     free(path);
+    return was_read;
+}
+
+bool manifest_load(struct manifest *manifest, const char *directory, const struct keyring *ring,
+                   struct error *error)
+{
+    bool holds = manifest_read(manifest, directory, error) && check(&manifest->fields, ring, error);
     if (!holds)
         manifest->fields.count = 0;
     return holds || fail(error, MANIFEST_FILE ": %s", error->text);

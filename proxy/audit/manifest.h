@@ -10,13 +10,15 @@
 
 struct manifest {
     struct buf text;
-    struct record fields; /* none unless the signature holds */
+    struct record fields; /* none if it could not be loaded */
 };
 
 bool manifest_is_there(const char *directory);
 /* Free the manifest even if this fails. A zeroed one may be freed too. */
 MUST_USE bool manifest_load(struct manifest *manifest, const char *directory,
                             const struct keyring *ring, struct error *error);
+/* The same, with no look at its signature. */
+MUST_USE bool manifest_read(struct manifest *manifest, const char *directory, struct error *error);
 void manifest_free(struct manifest *manifest);
 
 /* `fields` is JSON with no braces. */

@@ -35,7 +35,7 @@ struct packing {
     int64_t records, own_records;
     struct table policies;     /* from a hash to the JSON of its policy, as far as they were seen */
     struct table own_policies; /* the hashes that are in `policy_fields` or in the records */
-    struct buf policy_fields, pruned_blobs;
+    struct buf policy_fields, pruned_blobs, open;
 };
 
 static int create(const char *path, struct error *error)
@@ -102,6 +102,18 @@ static void note_policy(struct packing *packing, const struct record *record, bo
     }
 }
 
+/* The checkpoint that a pruned log starts with stands for requests whose records are gone. It also
+ * lists other sessions', so it cannot go along itself. */
+static void note_open_requests(struct packing *packing, const struct record *first)
+{
+    struct record request;
+    struct jr_cursor list = jr_items(record_get(first, "open"));
+    for (struct span text; jr_next_item(&list, &text);)
+        if (record_split(&request, text, &(struct error){0}) &&
+            record_is_of(&request, packing->order->session))
+            jw_raw(&packing->open, NULL, text);
+}
+
 static bool flush(struct packing *packing)
 {
     digest_add(packing->digest, buf_peek(&packing->pending));
@@ -133,11 +145,14 @@ static bool pack_records(struct packing *packing)
     struct record record;
     struct place place;
     struct error flaw;
-    for (struct span line; packed && timeline_next(timeline, &line, &place);) {
+    struct span line;
+    for (bool is_first = true; packed && timeline_next(timeline, &line, &place); is_first = false) {
         if (record_split(&record, line, &flaw))
             packed = pack_record(packing, &record);
         else
             timeline_flaw(timeline, place, flaw.text);
+        if (is_first)
+            note_open_requests(packing, &record);
     }
     progress_end();
     if (packed && timeline_has_failed(timeline))
@@ -184,6 +199,8 @@ static bool seal(struct packing *packing)
     jw_object_end(&fields);
     buf_printf(&fields, ",\"policies\":{%s},\"pruned_blobs\":[%s]",
                buf_text(&packing->policy_fields), buf_text(&packing->pruned_blobs));
+    if (buf_len(&packing->open) > 0)
+        buf_printf(&fields, ",\"open\":[%s]", buf_text(&packing->open));
     bool sealed = keys_publish(packing->keys, packing->directory, packing->error) &&
                   manifest_save(packing->directory, buf_peek(&fields), packing->keys->signing,
                                 packing->error);
@@ -228,6 +245,7 @@ static bool pack_log(struct packing packing)
     table_free(&packing.own_policies);
     buf_free(&packing.policy_fields);
     buf_free(&packing.pruned_blobs);
+    buf_free(&packing.open);
     buf_free(&packing.pending);
     digest_free(packing.digest);
     arena_free(arena);

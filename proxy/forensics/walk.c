@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "lib/jw.h"
 #include "lib/list.h"
 #include "lib/progress.h"
 #include "lib/table.h"
+#include "proxy/audit/manifest.h"
 
 #define QUEUED_MAX (16 * MIB)
 #define OPEN_MAX (32 * MIB)  /* of those set aside; beyond it the oldest is given up */
@@ -249,14 +251,42 @@ static void take_note(struct walk *walk, struct held *held, struct place place)
     walk->notes_size += size;
 }
 
-/* Where the reading of a log starts in its middle, a checkpoint says what was under way. */
-static void adopt_open_requests(struct walk *walk, struct place place)
+/* What filters go by is filled in: the host from its URL, and `time`, by which it had begun. */
+static void adopt_request(struct walk *walk, struct span listed, struct span time,
+                          struct place place)
 {
+    struct item *item = &walk->item;
     struct error error;
-    struct jr_cursor list = jr_items(record_get(&walk->record, "open"));
+    item->response.count = 0;
+    if (!record_split(&item->record, listed, &error))
+        return;
+    struct arena *arena = arena_new();
+    struct buf request = {0};
+    struct url url;
+    buf_append(&request, span_take(listed, listed.len - 1));
+    jw_text(&request, "time", time);
+    if (item_parse_url(item, arena, &url)) {
+        jw_string(&request, "host", url.host.name);
+        jw_number(&request, "port", url.port);
+    }
+    jw_object_end(&request);
+    if (record_split(&walk->record, buf_peek(&request), &error))
+        hold(walk, place, true, AWAITS_RESPONSE);
+    buf_free(&request);
+    arena_free(arena);
+}
+
+/* Where the reading of a log starts in its middle, its first line, or the manifest of an export,
+ * says what was under way. */
+static void adopt_open_requests(struct walk *walk, struct span first, struct place place)
+{
+    struct manifest manifest;
+    bool is_export = manifest_read(&manifest, place.log_dir, &(struct error){0});
+    struct jr_cursor list =
+        jr_items(is_export ? record_get(&manifest.fields, "open") : jr_get(first, "open"));
     for (struct span request; jr_next_item(&list, &request);)
-        if (record_split(&walk->record, request, &error))
-            hold(walk, place, true, AWAITS_RESPONSE);
+        adopt_request(walk, request, jr_word(jr_get(first, "time")), place);
+    manifest_free(&manifest);
 }
 
 static bool is_among(struct span word, struct span words)
@@ -284,12 +314,12 @@ static void take_event(struct walk *walk, struct span event, struct place place)
         filter_admits_labels(filter, record))
         add_if_new(walk, &walk->labelled, record_get(record, "session_id"));
     hold(walk, place, false, AWAITS_NOTHING);
-    if (place.line == 1 && add_if_new(walk, &walk->seen, span_of(place.log_dir)))
-        adopt_open_requests(walk, place);
 }
 
 static void take_line(struct walk *walk, struct span line, struct place place)
 {
+    if (place.line == 1 && add_if_new(walk, &walk->seen, span_of(place.log_dir)))
+        adopt_open_requests(walk, line, place);
     struct span event = jr_word(jr_get(line, "event"));
     bool is_request = span_equal(event, SPAN("request"));
     bool is_response = span_equal(event, SPAN("response"));

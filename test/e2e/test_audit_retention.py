@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 
-from kit import KIB, disk
+from kit import HOST, KIB, disk
 from kit.origin import Held
 from kit.waiting import until
 
@@ -77,10 +77,12 @@ def test_prune_beside_serve_with_an_exchange_under_way(proxy, origin):
     held.released.set()
     assert waiting.response().status == 200
     response = proxy.log.one("response")
-    assert [(each["id"], each["status"]) for each in proxy.listed()] == [(response["id"], 200)]
     assert b"no longer in the log" in proxy.audit("show", response["id"]).stdout
     proxy.audit("export", "--session", "agent", "--out", "evidence")
     verdict(proxy, "--log", "evidence")
+    for flags in [], ["--host", HOST, "--since", "1h"], ["--log", "evidence"]:
+        assert [(each["id"], each["status"]) for each in proxy.listed(*flags)] == [
+            (response["id"], 200)], flags
 
 
 def test_retain_size_holds_under_traffic(proxy):
