@@ -26,6 +26,8 @@ def test_prune_by_size_keeps_a_body_that_passed_again(proxy):
     proxy.start(audit={"rotate": "2KiB"})
     again = os.urandom(40 * KIB)
     upload(proxy, "/first", again)
+    proxy.client().get("/second-file")
+    verdict(proxy)  # file times are coarse, and the next blob must not count toward the first file
     once = upload(proxy, "/once", os.urandom(200 * KIB))
     for n in range(5):
         proxy.client().get(f"/{n}")
