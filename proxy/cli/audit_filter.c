@@ -90,6 +90,25 @@ static const char *check_reason(const char *value, struct arena *arena, struct e
     return refuse(error, arena_printf(arena, "is no reason; did you mean %s?", spelling.nearest));
 }
 
+/* A later version's log may have other events, so none is refused. */
+static const char *check_event(const char *value, struct arena *arena, struct error *error)
+{
+    (void)error;
+    struct span known = SPAN(EVENT_EXCHANGE " " EVENT_ALL " " EVENTS_ALONE);
+    if (is_one_of(value, known))
+        return value;
+    struct spelling spelling = {.typed = span_of(value)};
+    while (known.len > 0)
+        spelling_consider(&spelling, arena_text(arena, span_cut(&known, ' ')));
+    if (is_one_of(value, SPAN(EVENTS_WITHIN)))
+        say("warning: a %s record is listed as part of its exchange; use --event exchange", value);
+    else if (spelling.nearest != NULL)
+        say("warning: the event %s is unknown; did you mean %s?", value, spelling.nearest);
+    else
+        say("warning: the event %s is unknown; --event all lists those that there are", value);
+    return value;
+}
+
 /* A flag may be repeated, or have several values with commas between. */
 static bool read_choices(const struct call *call, const struct flag *flag, choice_check *check,
                          struct arena *arena, struct choices *choices)
@@ -167,7 +186,7 @@ static bool read_sought(const struct call *call, struct filter *filter)
 
 bool cli_read_filter(const struct call *call, struct arena *arena, struct filter *filter)
 {
-    return read_choices(call, &event_flag, NULL, arena, &filter->events) &&
+    return read_choices(call, &event_flag, check_event, arena, &filter->events) &&
            read_choices(call, &of_session_flag, NULL, arena, &filter->sessions) &&
            read_choices(call, &host_flag, check_host, arena, &filter->hosts) &&
            read_choices(call, &method_flag, NULL, arena, &filter->methods) &&

@@ -43,6 +43,7 @@ struct walk {
     struct table open, tunnels;
     struct table labelled; /* the ids of the sessions that have the filter's labels */
     struct table seen;     /* the logs that have given a line, and the unknown events */
+    bool *has_met;         /* for each of the filter's sessions, whether a record was of it */
     bool is_choosy;        /* an exchange was not wanted */
     bool has_ended;
     struct record record;
@@ -55,6 +56,7 @@ struct walk *walk_new(const struct query *query)
     struct walk *walk = mem_zalloc(1, sizeof *walk);
     walk->query = query;
     walk->arena = arena_new();
+    walk->has_met = arena_alloc(walk->arena, query->filter.sessions.count + 1, sizeof(bool));
     list_init(&walk->queue);
     list_init(&walk->aside);
 
@@ -160,6 +162,9 @@ static bool is_wanted(const struct walk *walk, const struct record *record, bool
 static void hold(struct walk *walk, struct place place, bool is_exchange, enum awaits awaits)
 {
     const struct record *record = &walk->record;
+    struct choices sessions = walk->query->filter.sessions;
+    for (size_t i = 0; i < sessions.count; i++)
+        walk->has_met[i] = walk->has_met[i] || record_is_of(record, sessions.items[i]);
     if (!is_wanted(walk, record, is_exchange)) {
         walk->is_choosy |= is_exchange;
         return;
@@ -299,11 +304,9 @@ static bool is_among(struct span word, struct span words)
 
 static void take_event(struct walk *walk, struct span event, struct place place)
 {
-    const struct span known = SPAN("checkpoint dns packet handshake session admin alert suppressed "
-                                   "start stop reload recovery prune store");
     const struct record *record = &walk->record;
     const struct filter *filter = &walk->query->filter;
-    if (!is_among(event, known) && walk->seen.count < SEEN_MAX &&
+    if (!is_among(event, SPAN(EVENTS_ALONE)) && walk->seen.count < SEEN_MAX &&
         add_if_new(walk, &walk->seen, span_take(event, 64))) {
         struct error note;
         fail(&note, "this postern does not know the event \"%.*s\"",
@@ -323,8 +326,7 @@ static void take_line(struct walk *walk, struct span line, struct place place)
     struct span event = jr_word(jr_get(line, "event"));
     bool is_request = span_equal(event, SPAN("request"));
     bool is_response = span_equal(event, SPAN("response"));
-    bool is_sequel =
-        is_response || (!is_request && is_among(event, SPAN("message trailers interim")));
+    bool is_sequel = is_response || (!is_request && is_among(event, SPAN(EVENTS_WITHIN)));
     struct held *held = NULL;
     if (is_sequel) {
         /* Most lines may be of exchanges that are not wanted. One that ends as a record does, in
@@ -391,6 +393,17 @@ static bool make_item(struct walk *walk, struct held *held)
            filter_search(&walk->query->filter, item, &held->findings);
 }
 
+/* A mistyped name must not pass for a session that did nothing. */
+static void report_unmet_sessions(struct walk *walk)
+{
+    struct choices sessions = walk->query->filter.sessions;
+    for (size_t i = 0; i < sessions.count; i++)
+        if (!walk->has_met[i])
+            timeline_flaw(walk->timeline, (struct place){0},
+                          arena_printf(walk->arena, "no record that was read is of the session %s",
+                                       sessions.items[i]));
+}
+
 const struct item *walk_next(struct walk *walk)
 {
     if (walk->given != NULL && walk->query->filter.id.len == ID_DIGITS && walk->given->is_exchange)
@@ -411,6 +424,7 @@ const struct item *walk_next(struct walk *walk)
         } else {
             walk->has_ended = true;
             timeline_report_torn_ends(walk->timeline);
+            report_unmet_sessions(walk);
         }
     }
 }

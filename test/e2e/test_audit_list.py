@@ -68,6 +68,8 @@ def test_filters(proxy, origin):
         assert paths(proxy.listed(*flags)) == wanted, flags
     assert [each["event"] for each in proxy.listed("--event", "all", "--session", "second")] == [
         "start", "session", "exchange"]
+    assert not proxy.audit("list", "--event", "Alert,exchange", "--session", "second",
+                           "--decision", "deny").stderr
     heading, line = proxy.audit("list", "--decision", "deny").stdout.decode().splitlines()
     assert heading.startswith("TIME")
     assert line.split()[2:] == ["agent", "deny", "403", "-", "-", "GET", f"https://{OTHER}/denied",
@@ -82,6 +84,15 @@ def test_filters(proxy, origin):
 ])
 def test_bad_filter_is_explained(proxy, flag, value, advice):
     assert advice in proxy.audit("list", "--log", SAMPLE, flag, value, status=2).stderr.decode()
+
+
+@pytest.mark.parametrize("flag, value, warning", [
+    ("--event", "alerts", "did you mean alert?"), ("--event", "request", "--event exchange"),
+    ("--event", "novelty", "--event all"), ("--session", "nobody", "of the session nobody"),
+])
+def test_filter_that_can_match_nothing_draws_a_warning(proxy, flag, value, warning):
+    result = proxy.audit("list", "--log", SAMPLE, flag, value)
+    assert warning in result.stderr.decode() and not result.stdout
 
 
 def test_bodies_are_searched_decoded(proxy, origin):
