@@ -7,6 +7,7 @@
 
 #include "lib/file.h"
 #include "lib/progress.h"
+#include "lib/table.h"
 #include "proxy/audit/logfile.h"
 #include "proxy/config/typed.h"
 
@@ -24,19 +25,24 @@ const struct flag out_flag = {.name = "out", .value = "FILE", .help = "Write the
 const struct flag max_body_flag = {
     .name = "max-body", .value = "SIZE", .help = "Cut each decoded body there; 1MiB by default"};
 
-static void add_if_there(struct names *logs, const char *log_dir, struct arena *arena)
+/* `known` has the real paths of `logs`, so that none is read twice under two names. */
+static void add_if_there(struct names *logs, struct table *known, const char *log_dir,
+                         struct arena *arena)
 {
-    for (size_t i = 0; i < logs->count; i++)
-        if (strcmp(logs->items[i], log_dir) == 0)
-            return;
     if (file_is_missing(log_dir))
         return;
+    char *real = realpath(log_dir, NULL);
+    struct span key = arena_copy(arena, span_of(real != NULL ? real : log_dir));
+    free(real);
+    if (table_get(known, key) != NULL)
+        return;
+    table_put(known, key, logs);
     logs->items = arena_grow(arena, (void *)logs->items, logs->count, sizeof *logs->items);
     logs->items[logs->count++] = log_dir;
 }
 
-static bool add_logs(struct names *logs, const char *directory, bool may_be_log,
-                     struct arena *arena, struct error *error)
+static bool add_logs(struct names *logs, struct table *known, const char *directory,
+                     bool may_be_log, struct arena *arena, struct error *error)
 {
     const char *runs_dir = arena_printf(arena, "%s/" RUNS_DIRECTORY, directory);
     const char *own = arena_printf(arena, "%s/" AUDIT_DIRECTORY, directory);
@@ -54,10 +60,10 @@ static bool add_logs(struct names *logs, const char *directory, bool may_be_log,
                         directory);
         own = directory;
     }
-    add_if_there(logs, own, arena);
+    add_if_there(logs, known, own, arena);
     for (size_t i = 0; i < runs.count; i++)
-        add_if_there(logs, arena_printf(arena, "%s/%s/" AUDIT_DIRECTORY, runs_dir, runs.items[i]),
-                     arena);
+        add_if_there(logs, known,
+                     arena_printf(arena, "%s/%s/" AUDIT_DIRECTORY, runs_dir, runs.items[i]), arena);
     return logs->count > 0 || fail(error, "there is no audit log in %s", directory);
 }
 
@@ -67,10 +73,13 @@ bool inquiry_find_logs(const struct inquiry *inquiry, struct arena *arena, struc
     *logs = (struct names){0};
     size_t count = 0;
     const char *const *named = cli_values(inquiry->call, &log_flag, &count);
-    for (size_t i = 0; i < count; i++)
-        if (!add_logs(logs, named[i], true, arena, error))
-            return false;
-    return count > 0 || add_logs(logs, inquiry->config->state_dir, false, arena, error);
+    struct table known = {0};
+    bool found =
+        count > 0 || add_logs(logs, &known, inquiry->config->state_dir, false, arena, error);
+    for (size_t i = 0; found && i < count; i++)
+        found = add_logs(logs, &known, named[i], true, arena, error);
+    table_free(&known);
+    return found;
 }
 
 static bool is_inside(const char *path, const char *directory)
@@ -87,11 +96,18 @@ static bool is_inside(const char *path, const char *directory)
     return inside;
 }
 
-static bool redirect_output(const char *path, struct names logs, struct error *error)
+bool is_outside_logs(const char *path, struct names logs, struct error *error)
 {
     for (size_t i = 0; i < logs.count; i++)
         if (is_inside(path, logs.items[i]))
             return fail(error, "%s is inside the log, which only postern's proxy may write", path);
+    return true;
+}
+
+static bool redirect_output(const char *path, struct names logs, struct error *error)
+{
+    if (!is_outside_logs(path, logs, error))
+        return false;
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     bool redirected =
         (fd >= 0 && dup2(fd, STDOUT_FILENO) >= 0) || fail(error, "cannot write %s: %m", path);

@@ -46,6 +46,8 @@ enum status cli_inquire(const struct call *call, enum status (*run)(struct inqui
 /* The directories of the logs that the flags lead to now: a server's, then each run's. */
 MUST_USE bool inquiry_find_logs(const struct inquiry *inquiry, struct arena *arena,
                                 struct names *logs, struct error *error);
+/* Whether a command may write at `path`. */
+MUST_USE bool is_outside_logs(const char *path, struct names logs, struct error *error);
 /* Makes a filter that names no events admit them all. */
 void inquiry_want_all_events(struct inquiry *inquiry);
 

@@ -19,7 +19,8 @@ static enum status write_export(struct inquiry *inquiry)
     };
     struct export_tally tally;
     struct error error;
-    if (!export_session(&order, &tally, &error))
+    if (!is_outside_logs(order.directory, order.logs, &error) ||
+        !export_session(&order, &tally, &error))
         return cli_fail(STATUS_FAILED, &error);
     struct buf *out = &inquiry->out;
     if (cli_has(inquiry->call, &json_flag)) {

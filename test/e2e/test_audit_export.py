@@ -66,6 +66,12 @@ def test_any_change_to_an_export_shows(proxy, evidence, tmp_path):
         assert b"FAILED" in verify(proxy, copy, 1).stdout
 
 
+def test_export_is_not_made_inside_the_log(proxy, evidence):
+    out = proxy.log.folder / "spool" / "export"
+    said = proxy.audit("export", "--session", "second", "--out", out, status=1).stderr
+    assert b"inside the log" in said and not out.exists()
+
+
 def test_what_cannot_be_exported(proxy, evidence, tmp_path):
     def refusal(state, session="second", out="more"):
         said = proxy.run("audit", "export", "--state-dir", state, "--session", session,

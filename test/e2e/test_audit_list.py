@@ -206,6 +206,7 @@ def test_logs_are_merged_by_time(proxy, tmp_path):
                   [record for n in numbers for record in exchange(n, f"https://{HOST}/{n}")])
     assert paths(proxy.listed()) == list("23457")
     assert paths(proxy.listed("--log", proxy.state, "--log", tmp_path / "node")) == list("1234567")
+    assert paths(proxy.listed("--log", proxy.state, "--log", "state/audit/")) == list("23457")
     assert b"several ids start" in proxy.audit("show", "000000", status=1).stderr
 
 
