@@ -293,30 +293,30 @@ struct config default_settings(void)
     };
 }
 
-static size_t times_listed(const struct config *config, const struct node *listen,
-                           struct endpoint address)
+static size_t times_listed(const struct endpoints doors[DOOR_COUNT], struct endpoint address)
 {
     size_t times = 0;
-    for (enum door door = 0; door < DOOR_COUNT; door++) {
-        struct endpoints listed = config->listen[door];
-        for (size_t i = 0; i < listed.count && find_key(listen, listen_keys[door].name) != NULL;
-             i++)
-            times +=
-                listed.items[i].port == address.port && ip_equal(listed.items[i].ip, address.ip);
-    }
+    for (enum door door = 0; door < DOOR_COUNT; door++)
+        for (size_t i = 0; i < doors[door].count; i++)
+            times += doors[door].items[i].port == address.port &&
+                     ip_equal(doors[door].items[i].ip, address.ip);
     return times;
 }
 
+/* The default proxy address is left out, since --listen may yet replace it. */
 static bool check_listeners(struct reader *reader, const struct node *root)
 {
-    const struct config *config = reader->config;
     const struct node *listen = find_key(root, "listen");
-    for (enum door door = 0; listen != NULL && door < DOOR_COUNT; door++) {
-        const struct node *list = find_key(listen, listen_keys[door].name);
-        for (size_t i = 0; list != NULL && i < config->listen[door].count; i++) {
-            struct endpoint address = config->listen[door].items[i];
-            if (address.port != 0 && times_listed(config, listen, address) > 1)
-                return refuse(reader, list->line, "%s is repeated under listen; remove one",
+    struct endpoints written[DOOR_COUNT] = {0};
+    for (enum door door = 0; listen != NULL && door < DOOR_COUNT; door++)
+        if (find_key(listen, listen_keys[door].name) != NULL)
+            written[door] = reader->config->listen[door];
+    for (enum door door = 0; door < DOOR_COUNT; door++) {
+        for (size_t i = 0; i < written[door].count; i++) {
+            struct endpoint address = written[door].items[i];
+            if (address.port != 0 && times_listed(written, address) > 1)
+                return refuse(reader, find_key(listen, listen_keys[door].name)->line,
+                              "%s is repeated under listen; remove one",
                               endpoint_text(address).text);
         }
     }
