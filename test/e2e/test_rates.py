@@ -60,8 +60,9 @@ def test_refused_requests_count_once_and_keep_their_own_reason(proxy, scheme):
 
 
 def test_unread_tunnels_and_empty_connects_count(proxy):
+    """An empty one is counted just after it closes, and a second worker could get in between."""
     proxy.start({"allow": [HOST, {"host": OTHER, "mode": "tcp", "ports": [80]}],
-                 "limits": allowance(2)})
+                 "limits": allowance(2)}, workers=1)
     assert proxy.client().connect(f"{OTHER}:80").status == 200
     empty = proxy.client("https")
     empty.half_close()
