@@ -14,7 +14,8 @@ struct private_hasher {
 
 static const unsigned char nonce[12];
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static EVP_CIPHER_CTX *keyed;
+static unsigned char key[16];
+static EVP_CIPHER *cipher;
 
 static void must(int result)
 {
@@ -24,10 +25,9 @@ static void must(int result)
 
 static void choose_key(void)
 {
-    unsigned char key[16];
     random_fill(key, sizeof key);
-    keyed = mem_must(EVP_CIPHER_CTX_new());
-    must(EVP_EncryptInit_ex2(keyed, EVP_aes_128_gcm(), key, nonce, NULL));
+    cipher = EVP_CIPHER_fetch(NULL, "AES-128-GCM", NULL);
+    must(cipher != NULL);
 }
 
 struct private_hasher *private_hasher_new(void)
@@ -35,7 +35,8 @@ struct private_hasher *private_hasher_new(void)
     pthread_once(&once, choose_key);
     struct private_hasher *hasher = mem_alloc(sizeof *hasher);
     hasher->mac = mem_must(EVP_CIPHER_CTX_new());
-    must(EVP_CIPHER_CTX_copy(hasher->mac, keyed));
+    /* Early releases of OpenSSL 3.0, such as Debian 12's first, cannot copy a keyed context. */
+    must(EVP_EncryptInit_ex2(hasher->mac, cipher, key, nonce, NULL));
     return hasher;
 }
 
