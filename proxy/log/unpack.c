@@ -10,6 +10,8 @@
 #include "proxy/log/zstd_tokens.h"
 
 #define PACK_FILE_MAX (PACK_SIDES * PACK_CONTENT_MAX + KIB)
+/* Of a chain. Frames that cannot shrink are a little longer than what they give. */
+#define FRAMES_MAX (PACK_WORK_MAX + PACK_DEPTH_MAX * KIB)
 
 /* A part's content. */
 struct unpacked {
@@ -133,7 +135,7 @@ static struct unpacked *read_steps(const char *log_dir, struct pack_place place,
             break;
         char *path = file_join(log_dir, place.name.text);
         struct step *step = NULL;
-        if (depth < PACK_DEPTH_MAX && held <= PACK_WORK_MAX)
+        if (depth < PACK_DEPTH_MAX && held <= FRAMES_MAX)
             step = read_step(log_dir, path, &place, &file, error);
         else
             fail(error, "%s is one base more than a body may have", path);
