@@ -3,13 +3,23 @@
 #include "proxy/payload/github_scope.h"
 #include "proxy/payload/graphql.h"
 
-/* Only of a token that postern mints is it known how far it reaches. It names no owner, since an
- * installation has only one. */
+static bool is_listed_for_every_owner(struct name_list repos, const char *name)
+{
+    for (size_t i = 0; i < repos.count; i++) {
+        struct span listed = repos.items[i];
+        if (!github_repos_have(repos, span_cut(&listed, '/'), span_of(name)))
+            return false;
+    }
+    return true;
+}
+
+/* Only of a token that postern mints is it known how far it reaches. It names no owner, and its
+ * installation may be that of any owner in `repos`. */
 static bool stays_within(const struct secret *secret, struct name_list repos)
 {
     struct names reached = secret->scope.repositories;
     for (size_t i = 0; i < reached.count; i++)
-        if (!github_repos_have(repos, NULL, reached.items[i]))
+        if (!is_listed_for_every_owner(repos, reached.items[i]))
             return false;
     return secret->source == SOURCE_GITHUB_APP && reached.count > 0;
 }

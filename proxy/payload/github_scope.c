@@ -80,24 +80,19 @@ static bool is_among(struct span word, const char *words)
     return false;
 }
 
-static bool matches(struct span pattern, const char *text)
+bool github_repos_have(struct name_list repos, struct span owner, struct span name)
 {
-    struct buf copy = {0};
-    buf_append(&copy, pattern);
-    bool is_match = fnmatch(buf_text(&copy), text, FNM_CASEFOLD) == 0;
-    buf_free(&copy);
-    return is_match;
-}
-
-bool github_repos_have(struct name_list repos, const char *owner, const char *name)
-{
-    for (size_t i = 0; i < repos.count; i++) {
-        struct span listed = repos.items[i];
-        struct span listed_owner = span_cut(&listed, '/');
-        if ((owner == NULL || matches(listed_owner, owner)) && matches(listed, name))
-            return true;
+    struct buf wanted = {0}, listed = {0};
+    buf_printf(&wanted, "%.*s/%.*s", SPAN_ARG(owner), SPAN_ARG(name));
+    bool is_listed = false;
+    for (size_t i = 0; i < repos.count && !is_listed; i++) {
+        buf_clear(&listed);
+        buf_append(&listed, repos.items[i]);
+        is_listed = fnmatch(buf_text(&listed), buf_text(&wanted), FNM_PATHNAME | FNM_CASEFOLD) == 0;
     }
-    return false;
+    buf_free(&wanted);
+    buf_free(&listed);
+    return is_listed;
 }
 
 /* Arguments */
@@ -148,7 +143,7 @@ static bool judge_repository(struct walk *w, const struct graphql_value *argumen
     const char *name = plain_text(w, find(arguments, SPAN("name")));
     if (owner == NULL || name == NULL || strchr(owner, '/') != NULL || strchr(name, '/') != NULL)
         return fail(w->why, "repository needs an owner and a name, as plain text or variables");
-    return count_target(w) && (github_repos_have(w->scope->repos, owner, name) ||
+    return count_target(w) && (github_repos_have(w->scope->repos, span_of(owner), span_of(name)) ||
                                fail(w->why, "it names a repository that is not under repos"));
 }
 
@@ -225,9 +220,11 @@ static bool judge_selection(struct walk *w, enum place from, const struct graphq
         return each->set != NULL || fail(w->why, "it uses a fragment that it lacks");
     }
     enum place to = place_of(from, each);
+    /* A name is never cut, since what was left of a secret in it would not be masked. */
+    if (to == PLACE_NONE && each->name.len > NAME_SHOWN_MAX)
+        return fail(w->why, "a field with a long name could lead out of repos");
     if (to == PLACE_NONE)
-        return fail(w->why, "the field %.*s could lead out of repos",
-                    SPAN_ARG(span_take(each->name, NAME_SHOWN_MAX)));
+        return fail(w->why, "the field %.*s could lead out of repos", SPAN_ARG(each->name));
     if (is_among(each->alias, KEYS_TO_IDS) && !is_among(each->name, KEYS_TO_IDS))
         return fail(w->why, "%.*s may not be an alias", SPAN_ARG(each->alias));
     w->scope->reply_has_other_ids |= from == PLACE_QUERY && to == PLACE_NAMED;

@@ -13,8 +13,8 @@ struct github_scope {
     bool reply_has_other_ids; /* judging sets this: no id may be learnt from the reply */
 };
 
-/* Whether the name is one of those, in any case. Only `name` is compared if `owner` is NULL. */
-bool github_repos_have(struct name_list repos, const char *owner, const char *name);
+/* Whether the name is one of those, in any case. */
+bool github_repos_have(struct name_list repos, struct span owner, struct span name);
 
 /* `document` is one that graphql_judge() has passed. `why` may quote names from it. */
 MUST_USE bool github_scope_allows(struct github_scope *scope, struct span document,

@@ -89,7 +89,7 @@ static const char *const requests[][3] = {
     {ALL, "POST" WEB "/acme/app.git/info/lfs/locks/verify", "basic"},
     {ALL, "POST" WEB "/acme/app.git/info/lfs/locks", "refused"},
     {ALL, "PUT" STORAGE "/alambic/media/7/ab/cd/abcd", "refused"},
-    {"lfs: true", "PUT" STORAGE "/alambic/media/7/ab/cd/abcd", "refused"},
+    {"lfs: false", "PUT" STORAGE "/alambic/media/7/ab/cd/abcd", "refused"},
     {ALL ", lfs: true", "PUT" STORAGE "/alambic/media/7/ab/cd/abcd", "bare"},
     {ALL ", lfs: true", "POST https://lfs.github.com/acme/app/objects/abcd/verify", "bare"},
     {ALL ", lfs: true", "POST https://lfs.github.com/acme/other/objects/abcd/verify", "refused"},
@@ -111,10 +111,14 @@ TEST_EACH(a_request_has_one_fate_also_in_the_effective_configuration, COUNT_OF(r
     ck_assert_str_eq(fate_of(config, requests[row][1]), requests[row][2]);
 }
 
-static const char *const tokens[][2] = {
-    {", repositories: [App, tool-a]", "bearer queries"},
-    {", repositories: [app, payroll]", "bearer queries in scope"},
-    {"", "bearer queries in scope"},
+/* What limits the token, the rule's repos, and the fate of a query. */
+static const char *const tokens[][3] = {
+    {", repositories: [App, tool-a]", "acme/app, acme/tool-*", "bearer queries"},
+    {", repositories: [app, payroll]", "acme/app, acme/tool-*", "bearer queries in scope"},
+    {"", "acme/app, acme/tool-*", "bearer queries in scope"},
+    {", repositories: [app]", "acme/app, tools/*", "bearer queries"},
+    {", repositories: [app, payroll]", "acme/app, tools/*", "bearer queries in scope"},
+    {", repositories: [app, payroll]", "acme/payroll, a*/app", "bearer queries in scope"},
 };
 
 TEST_EACH(queries_are_kept_to_repos_unless_the_token_is, COUNT_OF(tokens))
@@ -123,11 +127,11 @@ TEST_EACH(queries_are_kept_to_repos_unless_the_token_is, COUNT_OF(tokens))
     const struct config *config = rig_config(arena_printf(
         rig_arena(),
         "secrets: {gh: {github_app: {app_id: 5, installation_id: 7, key: {env: KEY}%s}}}\n"
-        "policies: {p: {allow: {preset: github, credential: gh, repos: [acme/app, acme/tool-*]}}}",
-        tokens[row][0]));
-    ck_assert_str_eq(fate_of(config, "POST" API "/graphql"), tokens[row][1]);
+        "policies: {p: {allow: {preset: github, credential: gh, repos: [%s]}}}",
+        tokens[row][0], tokens[row][1]));
+    ck_assert_str_eq(fate_of(config, "POST" API "/graphql"), tokens[row][2]);
     ck_assert_str_eq(fate_of(rig_config(rig_describe(config)), "POST" API "/graphql"),
-                     tokens[row][1]);
+                     tokens[row][2]);
 }
 
 TEST(one_use_does_not_take_the_requests_of_the_next)

@@ -131,6 +131,7 @@ TEST(no_other_form_of_request_gets_around_it)
 static const char *const long_bodies[][4] = {
     {"{'query':'{" APP "{", "a%d ", "}}'}", "2000 fields"},
     {"{'query':'{", "a%d: " APP "{id}", "}'}", "100 repositories"},
+    {"{'query':'{a", "%d", "}'}", "a field with a long name could"},
     {"{'query':'{__typename}','variables':{", "'a%d':1,", "'b':1}}", "256 names"},
     {"{'query':'{repository(owner:`tools`,name:$n){id}}','variables':{'n':'", "%d", "/'}}",
      "needs an owner"},
