@@ -10,6 +10,19 @@ bool span_contains(struct span s, struct span part)
     return part.len == 0 || (s.len > 0 && memmem(s.ptr, s.len, part.ptr, part.len) != NULL);
 }
 
+bool span_is_among_by(struct span word, const char *words, bool (*is)(struct span, struct span))
+{
+    for (struct span rest = span_of(words); rest.len > 0;)
+        if (is(word, span_cut(&rest, ' ')))
+            return true;
+    return false;
+}
+
+bool span_is_among(struct span word, const char *words)
+{
+    return span_is_among_by(word, words, span_equal);
+}
+
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';

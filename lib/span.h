@@ -78,6 +78,9 @@ static inline bool span_ends(struct span s, struct span suffix)
 
 bool span_has(struct span s, char byte);
 bool span_contains(struct span s, struct span part);
+/* Whether it is one of `words`, which have a space between them: exactly, or as `is` compares. */
+bool span_is_among(struct span word, const char *words);
+bool span_is_among_by(struct span word, const char *words, bool (*is)(struct span, struct span));
 /* Without `suffix`, if it ends in that. */
 struct span span_without_end(struct span s, struct span suffix);
 /* Without the spaces, tabs, CRs and LFs at either end. */

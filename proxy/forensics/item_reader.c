@@ -317,17 +317,9 @@ static void adopt_open_requests(struct item_reader *walk, struct span first, str
     manifest_free(&manifest);
 }
 
-static bool is_among(struct span word, struct span words)
-{
-    while (words.len > 0)
-        if (span_equal(span_cut(&words, ' '), word))
-            return true;
-    return false;
-}
-
 static void take_event(struct item_reader *walk, struct span event, struct place place)
 {
-    if (!is_among(event, SPAN(EVENTS_ALONE)) && walk->seen.count < SEEN_MAX &&
+    if (!span_is_among(event, EVENTS_ALONE) && walk->seen.count < SEEN_MAX &&
         add_if_new(walk, &walk->seen, span_take(event, 64))) {
         struct error note;
         fail(&note, "this postern does not know the event \"%.*s\"",
@@ -347,7 +339,7 @@ static void take_line(struct item_reader *walk, struct span line, struct place p
     struct span event = json_view_word(json_view_get(line, "event"));
     bool is_request = span_equal(event, SPAN("request"));
     bool is_response = span_equal(event, SPAN("response"));
-    bool continues_exchange = is_response || (!is_request && is_among(event, SPAN(EVENTS_WITHIN)));
+    bool continues_exchange = is_response || (!is_request && span_is_among(event, EVENTS_WITHIN));
     struct held *held = NULL;
     if (continues_exchange) {
         /* Most lines may be of exchanges that are not wanted. One that ends as a record does, in

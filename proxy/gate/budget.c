@@ -40,6 +40,7 @@ static int64_t spend(struct exchange *x, enum budget_kind kind, int64_t least, i
     struct quota quota = quota_for(x, kind);
     int64_t taken = spender_spend(&x->spender, &quota, least, most);
     alert_on_budget(x->gate->audit, x->session, x->latest_permissions->policy, kind);
+    alert_on_audit_budget(x->gate->audit, x->session); /* what passes is recorded too */
     return taken;
 }
 

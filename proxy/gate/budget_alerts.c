@@ -93,7 +93,6 @@ void alert_on_budget(struct audit_producer *audit, struct session *session,
                      const struct policy *policy, enum budget_kind kind)
 {
     check(audit, session, gauge_of(session, policy, kind), NULL);
-    alert_on_audit_budget(audit, session);
 }
 
 void alert_on_audit_budget(struct audit_producer *audit, struct session *session)

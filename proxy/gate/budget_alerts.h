@@ -9,13 +9,13 @@
 #define AUDIT_BUDGET "limits.audit"
 #define DISK_SHARE "the session's share of a disk that is nearly full"
 
-/* For an exchange that has spent of `kind`, and with that of the audit budget. */
+/* For an exchange that has spent of `kind`. */
 void alert_on_budget(struct audit_producer *audit, struct session *session,
                      const struct policy *policy, enum budget_kind kind);
 /* For all of them. `permissions` and `refused_by`, the detail of an ending, may be NULL. */
 void alert_on_budgets(struct audit_producer *audit, struct session *session,
                       const struct permissions *permissions, const char *refused_by);
-/* For what a session adds to the log with no exchange. */
+/* For whatever adds to the log. It needs no policy. */
 void alert_on_audit_budget(struct audit_producer *audit, struct session *session);
 
 #endif

@@ -72,14 +72,6 @@ struct walk {
     struct error *why;
 };
 
-static bool is_among(struct span word, const char *words)
-{
-    for (struct span rest = span_of(words); rest.len > 0;)
-        if (span_equal(word, span_cut(&rest, ' ')))
-            return true;
-    return false;
-}
-
 bool github_repos_have(struct name_list repos, struct span owner, struct span name)
 {
     struct buf wanted = {0}, listed = {0};
@@ -160,7 +152,8 @@ static bool judge_id(struct walk *w, const struct graphql_value *value)
 static bool names_a_target(const struct graphql_value *member)
 {
     return (span_ends(member->name, SPAN("Id")) || span_equal(member->name, SPAN("id"))) &&
-           !is_among(member->name, "clientMutationId milestoneId") && member->kind != GRAPHQL_NULL;
+           !span_is_among(member->name, "clientMutationId milestoneId") &&
+           member->kind != GRAPHQL_NULL;
 }
 
 static bool judge_mutation(struct walk *w, const struct graphql_value *arguments)
@@ -195,7 +188,7 @@ static enum place place_of(enum place from, const struct graphql_selection *fiel
         return from == PLACE_MUTATION ? PLACE_INSIDE : PLACE_SCHEMA;
     for (size_t i = 0; i < COUNT_OF(ways); i++)
         if (ways[i].from == from && (ways[i].to == PLACE_SCALAR) == is_scalar &&
-            is_among(field->name, ways[i].fields))
+            span_is_among(field->name, ways[i].fields))
             return ways[i].to;
     return PLACE_NONE;
 }
@@ -225,7 +218,7 @@ static bool judge_selection(struct walk *w, enum place from, const struct graphq
         return fail(w->why, "a field with a long name could lead out of repos");
     if (to == PLACE_NONE)
         return fail(w->why, "the field %.*s could lead out of repos", SPAN_ARG(each->name));
-    if (is_among(each->alias, KEYS_TO_IDS) && !is_among(each->name, KEYS_TO_IDS))
+    if (span_is_among(each->alias, KEYS_TO_IDS) && !span_is_among(each->name, KEYS_TO_IDS))
         return fail(w->why, "%.*s may not be an alias", SPAN_ARG(each->alias));
     w->scope->reply_has_other_ids |= from == PLACE_QUERY && to == PLACE_NAMED;
     visit_later(w, each->set, to);
@@ -260,7 +253,7 @@ static void see_key(struct github_id_reader *reader)
     if (reader->trusted_depth + 1 < depth)
         return;
     bool is_trusted =
-        depth == 1 ? span_equal(key, SPAN("data")) : depth == 2 || is_among(key, KEYS_TO_IDS);
+        depth == 1 ? span_equal(key, SPAN("data")) : depth == 2 || span_is_among(key, KEYS_TO_IDS);
     reader->trusted_depth = is_trusted ? depth : depth - 1;
     reader->is_at_id = depth > 2 && span_equal(key, SPAN("id"));
 }

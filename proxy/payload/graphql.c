@@ -41,14 +41,6 @@ struct graphql_matcher {
     size_t variable_count, kept;
 };
 
-static bool is_among(struct span word, const char *words, bool (*is)(struct span, struct span))
-{
-    for (struct span rest = span_of(words); rest.len > 0;)
-        if (is(word, span_cut(&rest, ' ')))
-            return true;
-    return false;
-}
-
 static enum check_answer judge(struct check *check, struct span document)
 {
     const struct graphql_rules *rules = check->settings;
@@ -100,9 +92,9 @@ static struct span without_brackets(struct span name)
 static enum check_answer judge_parameter(struct check *check, struct span name, struct span value)
 {
     name = without_brackets(name);
-    if (is_among(name, "query mutation", may_be_name))
+    if (span_is_among_by(name, "query mutation", may_be_name))
         return judge(check, value);
-    if (is_among(name, STORED_NAMES " id hash json operations", may_be_name) ||
+    if (span_is_among_by(name, STORED_NAMES " id hash json operations", may_be_name) ||
         (may_be_name(name, SPAN("extensions")) && !span_equal(value, SPAN("{}"))))
         return check_refuse_unreadable(check->result, STORED);
     return CHECK_MORE;
@@ -199,7 +191,7 @@ static void see_key(struct graphql_matcher *m, struct span key)
                                                        : KEY_OTHER;
         if (m->key == KEY_OTHER && !span_equal(key, SPAN("operationName")))
             m->flaw = "it has a key other than query, operationName, variables and extensions";
-    } else if (m->key == KEY_EXTENSIONS && is_among(key, STORED_NAMES, may_be_name)) {
+    } else if (m->key == KEY_EXTENSIONS && span_is_among_by(key, STORED_NAMES, may_be_name)) {
         m->flaw = STORED;
     }
     m->body.reader.text_max = m->key == KEY_QUERY ? GRAPHQL_DOCUMENT_MAX + 1 : 0;
@@ -219,9 +211,8 @@ static void see_outer_value(struct graphql_matcher *m, enum token token)
                token != TOKEN_ARRAY_END) {
         m->flaw = "an item of its batch is not an object";
     } else if (m->key == KEY_MESSAGE_TYPE && token == TOKEN_STRING && reader->depth == 1) {
-        m->is_control =
-            is_among(reader->text, "connection_init connection_terminate ping pong complete stop",
-                     span_equal);
+        m->is_control = span_is_among(
+            reader->text, "connection_init connection_terminate ping pong complete stop");
     }
 }
 
