@@ -202,7 +202,8 @@ static bool run_checks(struct exchange *x)
     /* Last, so that a request that is refused anyway uses up no grant and troubles no operator. */
     if (x->admission.grant != NULL)
         return consume_grant(x, x->admission.grant);
-    return !x->verdict.asks || ask_for_approval(x);
+    return !x->verdict.asks ||
+           (ask_for_approval(x) && (!has_answer(x) || admission_take_answer(x)));
 }
 
 bool admission_check(struct exchange *x)
@@ -241,21 +242,25 @@ static bool needs_grant(const struct exchange *x)
     return verdict.asks ? !x->verdict.asks : !verdict.allowed;
 }
 
-/* A request that waits for an operator goes on if `rule` has come to allow it, and from then on
- * depends on that rule. It was edited and recorded under its ask rule, so if either rule changes or
- * inspects requests, it goes on only with the operator's yes. */
+/* From now on the request depends on the rule that has come to allow it, and not on an answer. */
+static bool stop_asking(struct exchange *x, struct grant *grant)
+{
+    if (grant != NULL && grant != x->admission.used_grant && !try_to_use_grant(x, grant))
+        return false;
+    x->verdict.asks = false;
+    return true;
+}
+
+/* A request that waits for an operator goes on if `rule` has come to allow it. It was edited and
+ * recorded under its ask rule, so if either rule changes or inspects requests, it goes on only with
+ * the operator's yes. */
 static void drop_approval(struct exchange *x, const struct rule *rule, struct grant *grant)
 {
-    struct approvals *approvals = &x->session->approvals;
-    enum answer answer = approvals_peek(approvals, x->approval.pending);
-    bool is_alike = rule_leaves_requests_alone(x->verdict.rule) && rule_leaves_requests_alone(rule);
-    bool may_go = answer == ANSWER_NONE_YET ? is_alike : answer == ANSWER_ALLOW;
-    if (!may_go ||
-        (grant != NULL && grant != x->admission.used_grant && !try_to_use_grant(x, grant)))
+    if (has_answer(x) || !rule_leaves_requests_alone(x->verdict.rule) ||
+        !rule_leaves_requests_alone(rule) || !stop_asking(x, grant))
         return;
-    approvals_withdraw(approvals, x->approval.pending);
+    approvals_withdraw(&x->session->approvals, x->approval.pending);
     x->approval.pending = NULL;
-    x->verdict.asks = false;
     exchange_wake(x);
 }
 
@@ -269,7 +274,7 @@ static const struct rule *giver_of_credential(const struct exchange *x, struct v
     return verdict.allowed || verdict.asks ? verdict.rule : NULL;
 }
 
-static bool recheck_verdict(struct exchange *x)
+static bool recheck_verdict(struct exchange *x, bool has_new_yes)
 {
     struct grant *grant = NULL;
     struct verdict verdict = judge(x, x->latest_permissions, &grant);
@@ -285,19 +290,21 @@ static bool recheck_verdict(struct exchange *x)
         return exchange_refuse(x, REASON_ADDRESS_NOT_ALLOWED, NULL);
     x->admission.latest_rule = verdict.rule;
     x->credential.latest_giver = giver_of_credential(x, verdict);
-    if (x->approval.pending != NULL && !verdict.asks)
+    if (has_new_yes && !verdict.asks)
+        stop_asking(x, grant);
+    else if (x->approval.pending != NULL && !verdict.asks)
         drop_approval(x, verdict.rule, grant);
     bool has_new_grant = grant != NULL && grant != x->admission.used_grant && needs_grant(x);
     return !has_new_grant || consume_grant(x, grant);
 }
 
-static bool renew_permissions(struct exchange *x)
+static bool renew_permissions(struct exchange *x, bool has_new_yes)
 {
     struct permissions *permissions = session_permissions(x->session);
     struct permissions *old = x->latest_permissions;
     if (permissions == old) {
         permissions_release(permissions);
-        return true;
+        return !has_new_yes || recheck_verdict(x, true);
     }
     x->latest_permissions = permissions;
     x->credential.latest_giver = NULL;
@@ -305,7 +312,7 @@ static bool renew_permissions(struct exchange *x)
     struct alert_context alert_context = EXCHANGE_ALERT_CONTEXT(x);
     alert_context.permissions = permissions;
     tripwires_see_host(&alert_context, &x->url.host, ALARM_SUSPEND);
-    bool stands = check_session_state(x) && recheck_verdict(x) && model_route_check(x);
+    bool stands = check_session_state(x) && recheck_verdict(x, has_new_yes) && model_route_check(x);
     if (old != x->permissions)
         permissions_release(old);
     return stands;
@@ -317,7 +324,7 @@ void admission_recheck(struct exchange *x)
     if (generation == x->admission.judged_at || x->ending.is_set)
         return;
     x->admission.judged_at = generation;
-    if (check_session_state(x) && check_session(x) && renew_permissions(x))
+    if (check_session_state(x) && check_session(x) && renew_permissions(x, false))
         return;
     if (x->stage >= STAGE_RELAY)
         x->ending.outcome = OUTCOME_CUT;
@@ -325,14 +332,9 @@ void admission_recheck(struct exchange *x)
     x->client_is_lost |= x->client_is_cut;
 }
 
-/* A yes for a whole host is a grant and then an answer. Whichever of them the worker saw first, the
- * request must come to depend on the grant, so that it ends with it. */
-void admission_take_answer(struct exchange *x)
+/* A yes for a whole host is a grant and then an answer, and the request must end with that grant.
+ * Permissions that are read after the answer have it, whether or not its news has come. */
+bool admission_take_answer(struct exchange *x)
 {
-    admission_recheck(x);
-    if (x->approval.pending == NULL || x->ending.is_set)
-        return;
-    /* The answer can be here before the news that the permissions have changed. */
-    if (renew_permissions(x) && recheck_verdict(x) && x->approval.pending != NULL)
-        take_answer(x);
+    return take_answer(x) && renew_permissions(x, true);
 }

@@ -9,7 +9,7 @@
 bool admission_check(struct exchange *x);
 /* Judges an allowed one again if anything has changed since, and ends it if it is now refused. */
 void admission_recheck(struct exchange *x);
-/* Ends the wait for an approval, and refuses the request unless the answer or a rule allows it. */
-void admission_take_answer(struct exchange *x);
+/* Ends the wait for an approval. False, and the request is refused, unless a yes lets it go on. */
+bool admission_take_answer(struct exchange *x);
 
 #endif

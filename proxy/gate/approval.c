@@ -19,15 +19,6 @@ static struct span refused_method(const struct exchange *x)
                                 x->is_websocket ? "+websocket" : ""));
 }
 
-/* Then a yes may have come with a grant, and is left to admission_take_answer(). */
-static bool permissions_have_changed(const struct exchange *x)
-{
-    struct permissions *latest = session_permissions(x->session);
-    bool has_changed = latest != x->permissions;
-    permissions_release(latest);
-    return has_changed;
-}
-
 bool ask_for_approval(struct exchange *x)
 {
     struct url url = mask_url(x, x->url);
@@ -38,8 +29,12 @@ bool ask_for_approval(struct exchange *x)
         return exchange_refuse(x, REASON_APPROVAL_PENDING, "too many others await an answer");
     session_tell(x->session, SESSION_EVENT_APPROVAL);
     memcpy(x->approval.id, x->approval.pending->id, sizeof x->approval.id);
-    return approvals_peek(&x->session->approvals, x->approval.pending) == ANSWER_NONE_YET ||
-           permissions_have_changed(x) || take_answer(x);
+    return true;
+}
+
+bool has_answer(const struct exchange *x)
+{
+    return approvals_peek(&x->session->approvals, x->approval.pending) != ANSWER_NONE_YET;
 }
 
 bool take_answer(struct exchange *x)
