@@ -34,7 +34,7 @@ static WRITER(parameter)
 
 const struct kind parameter_kind = KIND(struct parameter, parameter);
 
-const struct parameter *parameter_find(struct parameters parameters, struct span name)
+struct parameter *parameter_find(struct parameters parameters, struct span name)
 {
     for (size_t i = 0; i < parameters.count; i++)
         if (field_name_is(name, span_of(parameters.items[i].name)))
@@ -117,20 +117,35 @@ static const struct node *argument_of(const struct filling *f, const struct para
     return is_on ? argument : NULL;
 }
 
+static void note_effects(struct filling *f, struct items names, const char *lacked)
+{
+    for (size_t i = 0; i < names.count; i++) {
+        struct parameter *parameter = parameter_find(f->parameters, names.nodes[i].text);
+        if (lacked == NULL)
+            parameter->has_effect = true;
+        else if (argument_of(f, parameter) != NULL)
+            parameter->lacks = lacked;
+    }
+}
+
 /* Whether each parameter that the item names under `key` is given, or else whether none is. */
 static bool meets(struct filling *f, const struct node *item, const char *key, bool are_given)
 {
     const struct node *named = find_key(item, key);
     struct items names = named != NULL ? items_of(named) : (struct items){0};
-    bool is_met = true;
+    const char *unmet = NULL;
     for (size_t i = 0; i < names.count; i++) {
         const struct node *name = &names.nodes[i];
         const struct parameter *parameter = parameter_find(f->parameters, name->text);
-        if (parameter == NULL)
-            f->has_failed = !refuse_value(f->reader, name, "is not listed under parameters");
-        is_met &= parameter != NULL && (argument_of(f, parameter) != NULL) == are_given;
+        if (parameter == NULL) {
+            f->has_failed = true;
+            return refuse_value(f->reader, name, "is not listed under parameters");
+        }
+        if ((argument_of(f, parameter) != NULL) != are_given)
+            unmet = parameter->name;
     }
-    return is_met;
+    note_effects(f, names, are_given ? unmet : NULL);
+    return unmet == NULL;
 }
 
 static void add_item(struct filling *f, struct node *parent, struct node item)
@@ -149,9 +164,10 @@ static bool add_texts(struct filling *f, const struct node *node, struct node *l
     size_t size = 0;
     while (size < rest.len && !span_has(SPAN("/."), rest.ptr[size]))
         size++;
-    const struct parameter *parameter = parameter_find(f->parameters, span_take(rest, size));
+    struct parameter *parameter = parameter_find(f->parameters, span_take(rest, size));
     if (parameter == NULL)
         return false;
+    parameter->has_effect = true;
     const struct node *argument = argument_of(f, parameter);
     if (argument == NULL && parameter->type == PARAMETER_REPOSITORIES)
         argument = &every_repository;
@@ -197,4 +213,16 @@ bool fill_template(struct reader *reader, struct parameters parameters, const st
     if (parameters.count > 0)
         *root = filled(&f, root, false);
     return !f.has_failed;
+}
+
+bool check_effects(struct reader *reader, struct parameters parameters, const struct node *use)
+{
+    for (size_t i = 0; i < parameters.count; i++) {
+        const struct parameter *each = &parameters.items[i];
+        if (each->lacks != NULL && !each->has_effect)
+            return refuse(reader, find_key(use, each->name)->key_line,
+                          "%s does nothing without %s; add that, or remove %s", each->name,
+                          each->lacks, each->name);
+    }
+    return true;
 }

@@ -15,10 +15,13 @@ enum parameter_type {
 struct parameter {
     const char *name;
     enum parameter_type type;
+    /* Filling in sets these: */
+    bool has_effect;
+    const char *lacks; /* another, for want of which an item `with` this one was left out */
 };
 
 struct parameters {
-    const struct parameter *items;
+    struct parameter *items;
     size_t count;
 };
 
@@ -26,12 +29,15 @@ extern const struct kind parameter_kind;      /* struct parameter, under its nam
 extern const struct kind owner_and_name_kind; /* struct span: OWNER/NAME, with any stars */
 
 /* NULL if there is none of that name. */
-const struct parameter *parameter_find(struct parameters parameters, struct span name);
+struct parameter *parameter_find(struct parameters parameters, struct span name);
 /* Checks the values that the rule `use` gives, and says whether it gives any. */
 MUST_USE bool check_arguments(struct reader *reader, struct parameters parameters,
                               const struct node *use, bool *has_any);
 /* Changes `root` for the checked rule `use`, which may be NULL. New nodes live in `tree`. */
 MUST_USE bool fill_template(struct reader *reader, struct parameters parameters,
                             const struct node *use, struct arena *tree, struct node *root);
+/* After that, refuses a value of `use` that does nothing for want of another. */
+MUST_USE bool check_effects(struct reader *reader, struct parameters parameters,
+                            const struct node *use);
 
 #endif

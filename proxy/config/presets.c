@@ -163,9 +163,13 @@ static bool read_root(struct reader *reader, struct node *root, const struct nod
                       struct arena *tree, struct preset *preset)
 {
     const struct node *parameters = find_key(root, keys[0].name);
-    return (parameters == NULL || read_key(reader, parameters, &keys[0], preset)) &&
-           fill_template(reader, preset->parameters, use, tree, root) &&
-           read_keys(reader, root, keys, preset) && check_sites(reader, root, preset);
+    if (parameters != NULL && !read_key(reader, parameters, &keys[0], preset))
+        return false;
+    struct parameters noted = preset->parameters; /* read_keys() reads them afresh */
+    bool is_good = fill_template(reader, noted, use, tree, root) &&
+                   read_keys(reader, root, keys, preset) && check_sites(reader, root, preset);
+    preset->parameters = noted;
+    return is_good;
 }
 
 /* Messages name the preset's own file and line. `use` may be NULL. */
@@ -265,7 +269,9 @@ const struct preset *preset_for_use(struct reader *reader, const struct preset *
         return preset;
     struct preset *filled = arena_alloc(reader->arena, 1, sizeof *filled);
     *filled = (struct preset){.name = preset->name, .path = preset->path, .text = preset->text};
-    return read_text_of(reader, filled, use) ? filled : NULL;
+    bool is_good =
+        read_text_of(reader, filled, use) && check_effects(reader, filled->parameters, use);
+    return is_good ? filled : NULL;
 }
 
 void preset_describe(const struct preset *preset, struct buf *out)

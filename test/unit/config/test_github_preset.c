@@ -148,6 +148,12 @@ TEST(one_use_does_not_take_the_requests_of_the_next)
     ck_assert_str_eq(fate_of(config, "GET" API "/repos/acme/other"), "bare");
 }
 
+TEST(lfs_without_push_is_an_error_in_the_line_that_gives_it)
+{
+    assert_contains(rig_error("policies:\n p:\n  allow:\n   preset: github\n   lfs: true"),
+                    ":5: lfs does nothing without push");
+}
+
 TEST(a_file_of_ones_own_takes_parameters)
 {
     static const char config[] = "presets: {own: own.yaml}\n"
