@@ -5,6 +5,7 @@
 
 #include "lib/error.h"
 #include "proxy/jail/directory_walk.h"
+#include "proxy/jail/paths.h"
 
 #define NAMED_MAX 16
 
@@ -130,7 +131,8 @@ static bool has_changed(const char *path, struct timespec since)
 void acting_files_visit(struct acting_files *files, const char *directory, const char *name)
 {
     bool is_plain = has_plain_name(name);
-    if (!is_plain && name[0] != '.' && strstr(directory, "/.") == NULL)
+    if ((!is_plain && name[0] != '.' && strstr(directory, "/.") == NULL) ||
+        path_is_within(directory, files->state_dir))
         return;
     char path[PATH_MAX];
     /* Packages come with their authors' settings, which nothing reads. */

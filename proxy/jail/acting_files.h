@@ -9,6 +9,7 @@
 
 struct acting_files {
     struct timespec since;
+    const char *state_dir; /* the settings that are kept there act only in a jail */
     size_t count;
 };
 

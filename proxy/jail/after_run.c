@@ -52,13 +52,14 @@ static int open_directory(void *owner, const char *path)
     return fd;
 }
 
-static void sweep(const struct git_survey *survey, bool names_acting_files)
+static void sweep(const struct jail_plan *plan)
 {
+    const struct git_survey *survey = plan->git;
     struct arena *arena = arena_new();
     struct after_run s = {.git = {.survey = survey, .arena = arena},
                           .lister = {arena, git_sweep_visit, &s.git},
-                          .acting = {.since = survey->start},
-                          .names_acting_files = names_acting_files};
+                          .acting = {.since = survey->start, .state_dir = plan->state_dir},
+                          .names_acting_files = !plan->is_quiet};
     /* These first, so that no heap of files can use up their time. */
     for (size_t i = 0; i < survey->repository_count; i++) {
         const struct git_repository *each = &survey->repositories[i];
@@ -87,8 +88,7 @@ static void await_file_clock(struct timespec start)
     }
 }
 
-pid_t after_run_start(const struct git_survey *survey, pid_t init, bool names_acting_files,
-                      struct error *error)
+pid_t after_run_start(const struct jail_plan *plan, pid_t init, struct error *error)
 {
     /* It becomes readable once init has ended, which is after every other process in the jail. */
     int jail = (int)syscall(SYS_pidfd_open, init, 0);
@@ -100,13 +100,13 @@ pid_t after_run_start(const struct git_survey *survey, pid_t init, bool names_ac
         close_range(STDERR_FILENO + 1, ~0U, 0);
         while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1) < 0)
             continue;
-        sweep(survey, names_acting_files);
+        sweep(plan);
         _exit(EXIT_SUCCESS);
     }
     if (after_run < 0)
         fail(error, "cannot start a process to look through the jail's files: %m");
     file_close_keeping_errno(jail);
-    await_file_clock(survey->start);
+    await_file_clock(plan->git->start);
     return after_run;
 }
 

@@ -4,10 +4,10 @@
 #define POSTERN_JAIL_AFTER_RUN_H
 
 #include "proxy/jail/git.h"
+#include "proxy/jail/plan.h"
 
 /* Call it before any thread starts, with signals blocked. Returns its id, or -1. */
-pid_t after_run_start(const struct git_survey *survey, pid_t init, bool names_acting_files,
-                      struct error *error);
+pid_t after_run_start(const struct jail_plan *plan, pid_t init, struct error *error);
 void after_run_wait(pid_t after_run);
 
 #endif

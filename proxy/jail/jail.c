@@ -135,7 +135,7 @@ struct jail *jail_new(const struct jail_plan *plan, struct error *error)
     study_terminal(jail);
     if (check_standard_descriptors(error) && (jail->streams = streams_new(error)) != NULL &&
         start_init(jail, plan, error) &&
-        (jail->after_run = after_run_start(plan->git, jail->init, !plan->is_quiet, error)) > 0)
+        (jail->after_run = after_run_start(plan, jail->init, error)) > 0)
         return jail;
     jail_free(jail);
     return NULL;

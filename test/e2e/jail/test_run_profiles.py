@@ -98,6 +98,15 @@ def test_history_is_kept_for_one_project_and_apart_from_the_real_one(jail):
     jail.shell("test ! -e ~/.tool/history", *AGENT)
 
 
+def test_kept_settings_in_the_project_are_not_named_as_changed(jail):
+    install(jail, profile={**PROFILE, "keep": ".claude", "show": [], "copy": [], "home": [
+        {"path": ".claude/settings.json", "text": "{}"}]})
+    said = jail.shell("mkdir state-2; touch state-2/.envrc ~/.claude/settings.json", *AGENT,
+                      "--state-dir=state").stderr
+    assert list(jail.work.glob("state/**/.claude/settings.json"))
+    assert re.findall(r" changed (\S+),", said) == [f"{jail.work}/state-2/.envrc"]
+
+
 @pytest.mark.parametrize("linked", [None, ".tool", ".tool/RULES.md"])
 def test_instructions_are_shown_read_only(jail, linked):
     install(jail)
