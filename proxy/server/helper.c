@@ -27,8 +27,9 @@ enum helper_request {
 };
 
 struct request {
-    char helper_request;
+    uint64_t helper_request; /* so wide that there is no padding to send */
     struct token_hash secret;
+    uint64_t load_in_force;
 };
 
 struct helper {
@@ -37,6 +38,8 @@ struct helper {
     pid_t pid;
     int link;
     bool is_lost;
+    uint64_t loads; /* each side counts them */
+    _Atomic uint64_t load_in_force;
     struct known_configs known; /* on the helper's side */
     size_t fetches;
     const char *lasting_state_dir;
@@ -70,11 +73,17 @@ static void learn_secrets(struct helper *helper, int config_bundle_fd, size_t si
         size > 0 ? mmap(NULL, size, PROT_READ, MAP_SHARED, config_bundle_fd, 0) : MAP_FAILED;
     if (config_bundle == MAP_FAILED)
         return;
-    struct config *config =
+    helper->known.offered =
         config_bundle_load(helper->source, (struct span){config_bundle, size}, &(struct error){0});
-    known_configs_add(&helper->known, config);
-    config_release(config);
     munmap(config_bundle, size);
+}
+
+static void end_offer(struct known_configs *known, bool is_taken)
+{
+    if (is_taken)
+        known_configs_add(known, known->offered);
+    config_release(known->offered);
+    known->offered = NULL;
 }
 
 static void send_nameservers(const struct helper *helper, int socket_fd)
@@ -109,6 +118,8 @@ static void fetch(struct helper *helper, const struct request *request, int sock
 /* A request that did not finish has an empty answer. */
 static bool load_config(struct helper *helper)
 {
+    helper->loads++;
+    end_offer(&helper->known, false);
     int answer_fd = memfd_create("answer", MFD_CLOEXEC);
     pid_t child = answer_fd >= 0 ? fork() : -1;
     if (child == 0)
@@ -131,6 +142,8 @@ static bool answer_request(struct helper *helper)
     int socket_fd = -1;
     if (!unix_message_receive(LINK_FD, &request, sizeof request, &socket_fd))
         return false;
+    if (request.load_in_force == helper->loads)
+        end_offer(&helper->known, true);
     if (socket_fd < 0)
         return request.helper_request == HELPER_REQUEST_LOAD_CONFIG && load_config(helper);
     bool is_fetch = request.helper_request == HELPER_REQUEST_FETCH_SECRET ||
@@ -198,6 +211,13 @@ void helper_stop(struct helper *helper)
     free(helper);
 }
 
+/* Each request says which load is in force, so that taking one never waits for the helper. */
+static bool send_request(struct helper *helper, struct request request, int socket_fd)
+{
+    request.load_in_force = helper->load_in_force;
+    return unix_message_send(helper->link, &request, sizeof request, socket_fd);
+}
+
 static bool receive(int link, char *into, size_t size)
 {
     while (size > 0) {
@@ -216,7 +236,8 @@ static bool ask_for_config_bundle(struct helper *helper, struct buf *answer, str
 {
     struct request request = {.helper_request = HELPER_REQUEST_LOAD_CONFIG};
     int64_t size = 0;
-    if (!helper->is_lost && unix_message_send(helper->link, &request, sizeof request, -1) &&
+    helper->loads++;
+    if (!helper->is_lost && send_request(helper, request, -1) &&
         receive(helper->link, (char *)&size, sizeof size) && size >= 0 &&
         receive(helper->link, buf_reserve(answer, (size_t)size + 1), (size_t)size)) {
         buf_commit(answer, (size_t)size);
@@ -240,6 +261,11 @@ struct config *helper_load_config(struct helper *helper, struct error *error)
     return config;
 }
 
+void helper_confirm_config(struct helper *helper)
+{
+    helper->load_in_force = helper->loads;
+}
+
 static bool ask_to_fetch(struct helper *helper, struct request request,
                          const struct fetch_request *fetch_request, struct buf *out,
                          struct error *error)
@@ -247,7 +273,7 @@ static bool ask_to_fetch(struct helper *helper, struct request request,
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return fail(error, "cannot make a socket: %m");
-    bool is_asked = unix_message_send(helper->link, &request, sizeof request, ends[1]);
+    bool is_asked = send_request(helper, request, ends[1]);
     close(ends[1]);
     struct buf details = {0};
     if (fetch_request != NULL)
@@ -264,7 +290,8 @@ static bool ask_to_fetch(struct helper *helper, struct request request,
 bool helper_fetch_secret(struct helper *helper, const struct fetch_request *request,
                          struct fetched *out, struct error *error)
 {
-    struct request named = {HELPER_REQUEST_FETCH_SECRET, helper_secret_name(request->secret)};
+    struct request named = {HELPER_REQUEST_FETCH_SECRET,
+                            .secret = helper_secret_name(request->secret)};
     struct buf answer = {0};
     bool is_fetched = ask_to_fetch(helper, named, request, &answer, error) &&
                       (out == NULL || fetched_read(out, buf_peek(&answer), error));

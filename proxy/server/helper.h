@@ -23,6 +23,8 @@ void helper_stop(struct helper *helper);
 
 /* Like config_load(). It waits for the helper, and is for one thread at a time. */
 struct config *helper_load_config(struct helper *helper, struct error *error);
+/* Says, before the next load, that the last one is now in force. It does not wait. */
+void helper_confirm_config(struct helper *helper);
 /* Like source_fetch(). Many threads may call it at once. `out` is NULL for a revocation. */
 MUST_USE bool helper_fetch_secret(struct helper *helper, const struct fetch_request *request,
                                   struct fetched *out, struct error *error);

@@ -49,8 +49,8 @@ static bool has_more(const struct config *config, const struct config *other)
     return false;
 }
 
-/* One that adds nothing to the new one goes before the oldest does. The oldest may be in force
- * still, if the proxy has refused the same reload again and again. */
+/* One that adds nothing to the new one goes before the oldest does, whose tokens may yet have
+ * to be revoked. */
 void known_configs_add(struct known_configs *known, const struct config *config)
 {
     if (!has_more(config, NULL))
@@ -112,8 +112,8 @@ static bool fetch_with_details(struct fetch_request request, struct span details
 static bool find_usable(const struct known_configs *known, const struct token_hash *name,
                         const char *untrusted, struct fetch_request *request, struct error *error)
 {
-    for (size_t i = 0; i < CONFIGS_KNOWN; i++) {
-        request->config = known->items[i];
+    for (size_t i = 0; i <= CONFIGS_KNOWN; i++) {
+        request->config = i < CONFIGS_KNOWN ? known->items[i] : known->offered;
         const struct secret *secret = request->secret = find(request->config, name);
         if (secret == NULL)
             continue;

@@ -7,12 +7,15 @@
 #include "proxy/broker/fetch_request.h"
 #include "proxy/session/permissions.h"
 
-/* The proxy may still be on an earlier one than the helper's latest. */
+/* A fetch or a revocation may be left from an earlier one than that in force. */
 #define CONFIGS_KNOWN 4
 
-/* The latest that had secrets to fetch, newest first. */
 struct known_configs {
+    /* The latest that were in force and had secrets to fetch, newest first. */
     const struct config *items[CONFIGS_KNOWN];
+    /* The last one loaded, until the proxy says that it is in force. Its secrets may be asked for
+     * just before that, but it may also have been refused, so it counts last. */
+    const struct config *offered;
 };
 
 /* Holds `config` if it is of any use. */

@@ -231,6 +231,7 @@ static struct config *load_again(struct admin *admin, struct error *error)
 static void on_reloaded(struct admin *admin, const struct config *old)
 {
     struct server *s = CONTAINER_OF(admin, struct server, admin);
+    helper_confirm_config(s->helper);
     secret_cache_renew_all(&s->secret_cache, s->registry.config);
     secret_cache_retire_all(&s->secret_cache, old, s->registry.config->secrets);
 }

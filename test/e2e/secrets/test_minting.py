@@ -254,8 +254,7 @@ def test_a_reload_revokes_the_token_of_a_secret_that_it_replaces_or_removes(prox
     first = {sent(proxy, origin), sent(proxy, origin, login)}
     narrower = {"it": {"github_app": {**APP, **READ_ONLY}}}
     rival = {"job": {"policy": "main", "sources": ["127.0.0.9/32"]}}
-    for _ in range(5):  # more than the helper keeps configurations
-        reload(USES, narrower, 400, sessions=rival)
+    reload(USES, narrower, 400, sessions=rival)
     assert sent(proxy, origin) in first and not providers.revoked
 
     reload(USES, narrower)
@@ -264,6 +263,22 @@ def test_a_reload_revokes_the_token_of_a_secret_that_it_replaces_or_removes(prox
     reload({"allow": []}, {})
     proxy.log.wait("mint", 4, action="revoke")
     assert sorted(providers.revoked) == sorted(first | second) == list(providers.asked)
+
+
+@pytest.mark.parametrize("changed", ["secret", "upstream"])
+def test_refused_reloads_have_no_say_in_a_renewal(proxy, origin, providers, changed):
+    proxy.start(USES, secrets={"it": {"oauth": OAUTH}})
+    proxy.create(name="job", sources=["127.0.0.9/32"])
+    first = sent(proxy, origin)
+    for number in range(5):  # more than the helper keeps configurations
+        secret = {**OAUTH, "scope": [f"s{number}"]} if changed == "secret" else OAUTH
+        proxy.configure(USES, secrets={"it": {"oauth": secret}},
+                        upstream={"ca_file": str(proxy.ca)} if changed == "upstream" else {},
+                        sessions={"job": {"policy": "main", "sources": ["127.0.0.9/32"]}})
+        assert "job" in str(proxy.call("POST", "/v1/reload", status=400))
+    origin.serve("/denied", b"no", status="401 Unauthorized")
+    assert sent(proxy, origin, path="/denied") == first
+    assert sent(proxy, origin) == "REAL-token-0002"
 
 
 @pytest.mark.long
