@@ -7,7 +7,9 @@
 #include "lib/loop.h"
 
 struct job_origin {
-    pthread_mutex_t lock;  /* the port takes it only to close, so it never waits for a wake-up */
+    /* Shared by the threads that post, since the loop that one of them wakes may take its core
+     * while it holds this. The port takes it only to close. */
+    pthread_rwlock_t lock;
     struct loop *loop;     /* NULL once the port is closed */
     struct list unclaimed; /* the tasks of jobs that came home after that */
 };
@@ -15,7 +17,7 @@ struct job_origin {
 /* With a NULL `loop`, jobs come home to `unclaimed` from the start. */
 static inline void job_origin_init(struct job_origin *origin, struct loop *loop)
 {
-    pthread_mutex_init(&origin->lock, NULL);
+    pthread_rwlock_init(&origin->lock, NULL);
     origin->loop = loop;
     list_init(&origin->unclaimed);
 }
@@ -23,9 +25,9 @@ static inline void job_origin_init(struct job_origin *origin, struct loop *loop)
 /* No job is posted to the loop after this. */
 static inline void job_origin_close(struct job_origin *origin)
 {
-    pthread_mutex_lock(&origin->lock);
+    pthread_rwlock_wrlock(&origin->lock);
     origin->loop = NULL;
-    pthread_mutex_unlock(&origin->lock);
+    pthread_rwlock_unlock(&origin->lock);
 }
 
 struct job {
@@ -44,12 +46,16 @@ static inline struct job *job_of(struct list *link)
 static inline void job_complete(struct job *job)
 {
     struct job_origin *origin = job->origin;
-    pthread_mutex_lock(&origin->lock);
-    if (origin->loop != NULL)
+    pthread_rwlock_rdlock(&origin->lock);
+    bool is_open = origin->loop != NULL;
+    if (is_open)
         loop_post(origin->loop, &job->done);
-    else
-        list_append(&origin->unclaimed, &job->done.link);
-    pthread_mutex_unlock(&origin->lock);
+    pthread_rwlock_unlock(&origin->lock);
+    if (is_open)
+        return;
+    pthread_rwlock_wrlock(&origin->lock);
+    list_append(&origin->unclaimed, &job->done.link);
+    pthread_rwlock_unlock(&origin->lock);
 }
 
 /* The first thing that `done` does. */

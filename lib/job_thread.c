@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#define NICENESS 5 /* a third of another thread's share, so it still gets on when all are busy */
+#define NICENESS 10 /* a ninth of another thread's share, so it still gets on when all are busy */
 #define LEAST_PRIORITY 19
 
 static struct timespec timespec_of(usec time)

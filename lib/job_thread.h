@@ -15,7 +15,7 @@ struct job_thread {
     void *(*run)(void *context);
     void *context;
     bool is_running;
-    bool gives_way;       /* to threads that somebody waits for; set it before the start */
+    bool gives_way;       /* to those that relay and record; set it before the start */
     pthread_mutex_t lock; /* over what follows; never held across I/O */
     pthread_cond_t wake;
     struct list queue;

@@ -194,8 +194,10 @@ static void *run_body_writer(void *context)
     return NULL;
 }
 
+/* On a core that it shares with a worker, an upload then waits for events, and not the reverse. */
 bool body_writer_start(struct body_writer *body_writer, struct error *error)
 {
+    body_writer->job_thread.gives_way = true;
     return job_thread_start(&body_writer->job_thread, "audit-store", run_body_writer, body_writer,
                             error);
 }

@@ -464,6 +464,6 @@ void producer_free(struct audit_producer *producer)
     free_spares(producer);
     table_free(&producer->session_queues);
     redactor_free(producer->redactor);
-    pthread_mutex_destroy(&producer->origin.lock);
+    pthread_rwlock_destroy(&producer->origin.lock);
     free(producer);
 }

@@ -29,10 +29,10 @@ static void writer_request_init(struct writer_request *writer_request)
 
 static bool is_out(struct writer_request *writer_request)
 {
-    pthread_mutex_lock(&writer_request->origin.lock);
+    pthread_rwlock_wrlock(&writer_request->origin.lock);
     if (list_shift(&writer_request->origin.unclaimed) != NULL)
         writer_request->was_sent = false;
-    pthread_mutex_unlock(&writer_request->origin.lock);
+    pthread_rwlock_unlock(&writer_request->origin.lock);
     return writer_request->was_sent;
 }
 

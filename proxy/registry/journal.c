@@ -208,7 +208,7 @@ static void free_journal(struct journal *j)
     settle_batch(&j->file.batch, false);
     if (j->file.fd >= 0)
         close(j->file.fd);
-    pthread_mutex_destroy(&j->origin.lock);
+    pthread_rwlock_destroy(&j->origin.lock);
     free(j->file.path);
     free(j);
 }
@@ -223,14 +223,12 @@ struct journal *journal_open(const char *path, struct loop *loop, usec timeout,
         .timeout = timeout,
         .write_all = write_all,
         .owner = owner,
-        .origin.loop = loop,
         .job = {.done.run = on_batch_back, .origin = &j->origin},
         .file = {.path = mem_strdup(path), .fd = -1},
         .send.run = send_batch,
         .needs_whole_write = true,
     };
-    pthread_mutex_init(&j->origin.lock, NULL);
-    list_init(&j->origin.unclaimed);
+    job_origin_init(&j->origin, loop);
     timer_init(&j->timer, loop, on_timer);
     job_thread_init(&j->job_thread);
     if (!job_thread_start(&j->job_thread, "sessions-writer", run, j, error)) {
@@ -278,9 +276,7 @@ bool journal_close(struct journal *j)
     settle_batch(&j->gathering, false);
     if (j->is_out) {
         /* The thread is stuck in the kernel. It and the journal are left to the process's end. */
-        pthread_mutex_lock(&j->origin.lock);
-        j->origin.loop = NULL;
-        pthread_mutex_unlock(&j->origin.lock);
+        job_origin_close(&j->origin);
         j->job.done.run = ignore_batch;
     } else if (job_thread_stop(&j->job_thread, clock_now() + MINUTE)) {
         free_journal(j);

@@ -135,3 +135,14 @@ def test_a_file_that_never_answers_costs_one_reload(proxy):
     assert "within 10 seconds" in proxy.call("POST", "/v1/reload", status=400)["error"]
     proxy.configure()
     proxy.call("POST", "/v1/reload")
+
+
+def test_only_storing_and_packing_give_way_to_other_threads(proxy):
+    proxy.start()
+
+    def niced():
+        usual = os.getpriority(os.PRIO_PROCESS, proxy.process.pid)
+        return {status["Name"] for status in statuses(proxy)
+                if os.getpriority(os.PRIO_PROCESS, int(status["Pid"])) > usual}
+
+    until(lambda: niced() == {"audit-store", "audit-pack"}, "just those two to be niced")
