@@ -69,6 +69,7 @@ const struct format formats[] = {
     {"databricks-token", "dapi" HEX "{32}", WORD_START},
     {"grafana-token", "glsa_" ALNUM "{32}_" HEX "{8}", NULL},
     {"linear-key", "lin_api_" ALNUM "{40}", NULL},
+    {"postern-token", "pst_" HEX "{48}", NULL},
     {"sendgrid-key", "SG\\." BASE64URL "{22}\\." BASE64URL "{43}", NULL},
     {"shopify-token", "shp(?:at|ca|pa|ss)_" HEX "{32}", NULL},
     {"slack-app-token", "xapp-[0-9]-[A-Za-z0-9-]{30}", NULL},

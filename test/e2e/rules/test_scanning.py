@@ -249,3 +249,9 @@ def test_by_default_a_body_that_cannot_be_scanned_passes(proxy, origin, coding, 
     proxy.start(limits={"inspect": "1MiB"})
     client = proxy.client()
     assert client.request("POST", "/echo", [("Content-Encoding", coding)], body).body == body
+
+
+def test_session_token_in_a_prompt_is_a_finding(proxy):
+    proxy.start()
+    proxy.client().post("/", b"https_proxy=http://agent:pst_" + b"5a" * 24 + b"@gateway:3128")
+    assert alerts(proxy) == [("postern-token", "body")]

@@ -79,6 +79,7 @@ static const char *const samples[][2] = {
     {"databricks-token", "da|pi~h32"},
     {"grafana-token", "gl|sa_~a32_~h8"},
     {"linear-key", "lin_|api_~a40"},
+    {"postern-token", "ps|t_~h48"},
     {"sendgrid-key", "S|G.~a22.~a43"},
     {"shopify-token", "shp|at_~h32"},
     {"slack-token", "xo|xb-~d12-~d12-~a7"},
