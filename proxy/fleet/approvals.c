@@ -66,6 +66,31 @@ void fleet_approvals_answer(struct registry_entry *entry, const struct approval 
     fleet_approvals_apply(entry->session_link, approval->id);
 }
 
+/* An answer that lapsed long ago leaves nothing behind, and no node opens its question again. */
+static void close_questions_of(struct facts *facts, struct subject *subject)
+{
+    list_each (link, &subject->facts) {
+        const struct fact *fact = fact_of(link);
+        if (fact->kind != FACT_APPROVAL || fact_number(fact, "lapses", -1) >= 0)
+            continue;
+        json_t *value = fact_value(fact);
+        json_object_set_new(value, "allows", json_false());
+        json_object_set_new(value, "lapses", json_integer(1));
+        facts_assert(facts, subject,
+                     (struct claim){FACT_APPROVAL, fact->id, value, fact->until, CLAIM_ANEW});
+    }
+}
+
+void fleet_approvals_close(struct fleet *fleet, struct subject *subject)
+{
+    if (subject != fleet->itself) {
+        close_questions_of(&fleet->facts, subject);
+        return;
+    }
+    list_each (link, &fleet->facts.subjects)
+        close_questions_of(&fleet->facts, CONTAINER_OF(link, struct subject, link));
+}
+
 #define COPY(to, value, field) \
     snprintf(to, sizeof(to), "%s", json_string_value(json_object_get(value, field)))
 
@@ -87,11 +112,14 @@ static void import(struct approvals *approvals, const struct fact *fact, json_t 
         approvals_import(approvals, &approval);
 }
 
+/* A claim in this node's name that no request here has made was used by an earlier process. */
 static void apply_claim(const struct session_link *session_link, const struct fact *taken)
 {
     struct approvals *approvals = &session_link->entry->session->approvals;
     json_t *value = fact_value(taken);
-    if (strcmp(json_string_value(json_object_get(value, "node")), session_link->fleet->name) == 0)
+    const char *node = json_string_value(json_object_get(value, "node"));
+    if (strcmp(node, session_link->fleet->name) == 0 &&
+        approvals_offer(approvals, span_of(taken->id)))
         approvals_answer(approvals, span_of(taken->id), ANSWER_ALLOW, 0);
     else
         approvals_end_offer(approvals, span_of(taken->id));

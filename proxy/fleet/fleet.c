@@ -94,6 +94,7 @@ struct fleet *fleet_new(struct loop *loop, const struct config *config, const st
     facts_init(&fleet->facts);
     peer_list_init(&fleet->peer_list, cluster->stale);
     list_init(&fleet->changed);
+    list_init(&fleet->heard_approvals);
     list_init(&fleet->due);
     list_init(&fleet->routine);
     remote_sessions_init(fleet);

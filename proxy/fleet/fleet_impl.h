@@ -56,6 +56,7 @@ struct fleet {
 
     /* session_sync.c and remote_sessions.c */
     struct list changed, arriving;
+    struct list heard_approvals; /* facts that are yet to be applied */
     bool remote_sessions_are_sorted;
     struct timer admit_more;
 
@@ -151,6 +152,8 @@ usec subject_end(const struct fleet *fleet, const struct subject *subject);
 void fleet_approvals_publish(struct session_link *session_link);
 void fleet_approvals_answer(struct registry_entry *entry, const struct approval *approval,
                             enum answer answer, usec ttl);
+/* At a suspension: those of `subject` that are open or, for the fleet itself, those of all. */
+void fleet_approvals_close(struct fleet *fleet, struct subject *subject);
 void fleet_approvals_apply(struct session_link *session_link, const char *id);
 
 /* leases.c: budgets and grants' uses. */

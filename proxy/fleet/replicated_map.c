@@ -35,6 +35,7 @@ void facts_drop(struct facts *facts, struct fact *fact)
 {
     table_remove(&facts->by_key, span_of(fact->key));
     list_remove(&fact->link);
+    list_remove(&fact->heard);
     free(fact->json);
     free(fact);
 }

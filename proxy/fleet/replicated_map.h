@@ -52,6 +52,7 @@ struct fact {
         FACT_SENT,
         FACT_STORED
     } sync_state;
+    struct list heard; /* the caller's */
     char key[];
 };
 

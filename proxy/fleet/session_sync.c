@@ -80,6 +80,8 @@ static void publish_suspension(struct fleet *fleet, struct subject *subject, boo
     facts_assert(&fleet->facts, subject,
                  (struct claim){FACT_SUSPENDED, .value = json_pack("{s:b}", "is", is_suspended),
                                 .when = CLAIM_ANEW});
+    if (is_suspended)
+        fleet_approvals_close(fleet, subject);
 }
 
 /* An expiry is no fact: a node that was away may have missed a longer ttl. */
@@ -124,6 +126,9 @@ static bool follow_stops(struct session_link *session_link)
         fact_number(session_link_fact(session_link, FACT_SUSPENDED, ""), "is", false);
     if (is_suspended != session_link->is_suspended)
         has_changed |= follow_stop(session, STOP_SUSPENDED, is_suspended);
+    /* The node that suspended it may not have heard of the latest questions. */
+    if (is_suspended && !session_link->is_suspended)
+        fleet_approvals_close(session_link->fleet, session_link->subject);
     session_link->is_suspended = is_suspended;
     return has_changed;
 }
@@ -234,6 +239,8 @@ static bool follow_switch(struct fleet *fleet)
     if (shared_state->all_are_suspended == is_suspended)
         return false;
     registry_switch(fleet->registry, is_suspended);
+    if (is_suspended)
+        fleet_approvals_close(fleet, fleet->itself);
     return true;
 }
 
@@ -367,8 +374,18 @@ void session_sync_receive(struct fleet *fleet, struct span key, struct span text
         session_sync_note_change(fleet, merge_result.subject);
     else if (session_link != NULL && kind == FACT_SHARE)
         on_share(session_link, &merge_result);
-    else if (session_link != NULL && kind >= FACT_APPROVAL)
-        fleet_approvals_apply(session_link, merge_result.fact->id);
+    else if (kind >= FACT_APPROVAL && !list_is_linked(&merge_result.fact->heard))
+        list_append(&fleet->heard_approvals, &merge_result.fact->heard);
+}
+
+/* An answer wakes requests, which must then find the grant or the suspension that came with it. */
+static void apply_heard_approvals(struct fleet *fleet)
+{
+    for (struct list *link; (link = list_shift(&fleet->heard_approvals)) != NULL;) {
+        const struct fact *fact = CONTAINER_OF(link, struct fact, heard);
+        if (fact->subject->session_link != NULL)
+            fleet_approvals_apply(fact->subject->session_link, fact->id);
+    }
 }
 
 void session_sync_apply(struct fleet *fleet)
@@ -385,6 +402,7 @@ void session_sync_apply(struct fleet *fleet)
             has_changed = true;
         }
     }
+    apply_heard_approvals(fleet);
     if (has_changed)
         fleet->registry->review(fleet->registry->workers, NULL);
 }

@@ -8,7 +8,7 @@ import pytest
 from kit import HOST, OTHER, admin, live
 from kit.live import Flow
 from kit.message import Response, head, length
-from kit.traffic import in_parallel
+from kit.traffic import in_background, in_parallel
 from kit.waiting import until
 
 EVERYWHERE = {"stored": True, "nodes_behind": 0}
@@ -148,6 +148,58 @@ def test_any_node_answers_a_question_and_a_yes_counts_once(fleet, origin):
     c.call("POST", f"/v1/approvals/{ask_and_leave('/often')}", {"decision": "allow", "ttl": "1h"})
     assert outcomes(nodes * 2, host=OTHER, path="/often") == {"OK"}
     assert origin.paths().count("/once") == 1
+
+
+@pytest.mark.parametrize("whose", ["/v1/sessions/agent", "/v1"], ids=["session", "proxy"])
+def test_a_question_that_a_suspension_closed_stays_closed(fleet, whose):
+    a, b = fleet.start({"ask": [OTHER]}, count=2, timeouts={"approval": "1h"})
+    held = a.client(host=OTHER)
+    held.begin("GET", "/closed")
+    question(b)
+    b.call("POST", f"{whose}/suspend")
+    assert held.response().phrase.endswith("_suspended")
+    b.call("POST", f"{whose}/resume")
+    held = b.client(host=OTHER)
+    held.begin("GET", "/open")
+    question(a)
+    a.stop()
+    a.serve()
+    fleet.nodes[2].serve()
+    fleet.settle()
+    for node in fleet.nodes:
+        listed = node.call("GET", "/v1/approvals")["approvals"]
+        assert [asked["url"] for asked in listed] == [f"http://{OTHER}/open"]
+
+
+def test_a_yes_is_not_used_again_by_a_node_that_forgot_using_it(fleet):
+    a, b = fleet.start({"ask": [OTHER]}, count=2, timeouts={"approval": "1s"})
+    client = a.client(host=OTHER)
+    client.begin("GET", "/once")
+    asked = question(b)
+    client.half_close()
+    assert client.response().phrase == "approval_pending"
+    b.call("POST", f"/v1/approvals/{asked['id']}", {"decision": "allow"})
+    journal = a.state / "sessions.state"
+    before = until(lambda: b"allows" in (text := journal.read_bytes()) and text, "the answer")
+    assert outcome(a, host=OTHER, path="/once") == "OK"
+    a.stop()
+    journal.write_bytes(before)  # as after a crash on a disk that had stalled
+    a.serve()
+    fleet.settle()
+    assert outcome(a, host=OTHER, path="/once") == "approval_pending"
+
+
+@pytest.mark.threads
+def test_a_yes_for_a_host_on_another_node_ends_with_its_grant(fleet, origin):
+    live.serve(origin)
+    a, b = fleet.start({"ask": [OTHER]}, count=2, timeouts={"approval": "1h"})
+    for _ in range(10):
+        operator = in_background(lambda: b.call(
+            "POST", f"/v1/approvals/{question(b)['id']}", {"decision": "allow", "scope": "host"}))
+        flow = Flow(a, "http", OTHER)
+        operator.join()
+        b.call("DELETE", "/v1/sessions/agent/grants")
+        assert not flow.passes()
 
 
 def test_audit_commands_read_the_nodes_logs_as_one(fleet):
