@@ -1,4 +1,6 @@
 /* The items of `allow` and `deny`. */
+#include "proxy/config/rules.h"
+
 #include <libpsl.h>
 
 #include "lib/json_writer.h"
@@ -190,6 +192,33 @@ static const struct key keys[] = {
     {KEY("credential", credential_kind, struct rule, credential), .is_optional = true},
     {0},
 };
+
+static bool is_written_alike(const struct key *key, const struct rule *a, const struct rule *b)
+{
+    const struct key only[] = {*key, {0}};
+    struct buf one = {0}, other = {0};
+    write_keys(&one, only, a);
+    write_keys(&other, only, b);
+    bool is_alike = span_equal(buf_peek(&one), buf_peek(&other));
+    buf_free(&one);
+    buf_free(&other);
+    return is_alike;
+}
+
+bool rule_checks_cover(const struct rule *used, const struct rule *latest)
+{
+    static const struct rule none;
+    used = used != NULL ? used : &none;
+    latest = latest != NULL ? latest : &none;
+    for (const struct key *key = keys; used != latest && key->name != NULL; key++) {
+        /* A rule's `payload` can also ask less than the policy's, so its absence counts too. */
+        bool counts = key->check != NULL ? rule_find_check(latest, key->check) != NULL
+                                         : key->kind == &rule_scan_kind;
+        if (counts && !is_written_alike(key, used, latest))
+            return false;
+    }
+    return true;
+}
 
 /* The item of the first of `names` that the rule has, or else of any check on bodies; or NULL. */
 static const struct node *find_any_or_check(const struct node *rule, const char *const *names)

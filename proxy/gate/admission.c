@@ -2,6 +2,7 @@
  * exchange and returns false. Checks on the body only begin here; inspection.c finishes them. */
 #include "proxy/gate/admission.h"
 
+#include "proxy/config/rules.h"
 #include "proxy/gate/approval.h"
 #include "proxy/gate/budget.h"
 #include "proxy/gate/credential.h"
@@ -274,6 +275,30 @@ static const struct rule *giver_of_credential(const struct exchange *x, struct v
     return verdict.allowed || verdict.asks ? verdict.rule : NULL;
 }
 
+/* A grant that comes later takes nothing from what the policy allows by itself. */
+static bool checks_still_do(const struct exchange *x, const struct rule *rule)
+{
+    if (rule_checks_cover(x->verdict.rule, rule))
+        return true;
+    struct policy_request request = request_of(x);
+    struct verdict own = permissions_judge_without_grants(x->latest_permissions, &request);
+    return (own.allowed || (own.asks && x->verdict.asks)) &&
+           rule_checks_cover(x->verdict.rule, own.rule);
+}
+
+/* An exchange keeps its first rule's checks and credential. A client can keep a WebSocket or a body
+ * open at will, so one that can still send must not outlast them. */
+static bool recheck_terms(struct exchange *x, const struct rule *rule)
+{
+    if (x->is_connect || (x->upload.end_is_sent && !x->is_websocket))
+        return true;
+    if (!checks_still_do(x, rule))
+        return exchange_refuse(x, REASON_PAYLOAD_BLOCKED,
+                               "the checks on it have changed since it began; send it again");
+    return x->stage < STAGE_RELAY || !credential_is_withdrawn(x) ||
+           exchange_refuse(x, REASON_CREDENTIAL_UNAVAILABLE, "its credential has been withdrawn");
+}
+
 static bool recheck_verdict(struct exchange *x, bool has_new_yes)
 {
     struct grant *grant = NULL;
@@ -290,6 +315,8 @@ static bool recheck_verdict(struct exchange *x, bool has_new_yes)
         return exchange_refuse(x, REASON_ADDRESS_NOT_ALLOWED, NULL);
     x->admission.latest_rule = verdict.rule;
     x->credential.latest_giver = giver_of_credential(x, verdict);
+    if (!recheck_terms(x, verdict.rule))
+        return false;
     if (has_new_yes && !verdict.asks)
         stop_asking(x, grant);
     else if (x->approval.pending != NULL && !verdict.asks)

@@ -156,6 +156,11 @@ bool add_credential(struct exchange *x)
     return !x->ending.is_set;
 }
 
+bool credential_is_withdrawn(const struct exchange *x)
+{
+    return x->credential.sent != NULL && latest_secret(x) == NULL;
+}
+
 /* AWS answers keys that have expired or been revoked with 400 or 403, and a HEAD with no more. */
 void renew_credential_if_rejected(struct exchange *x, int status)
 {

@@ -20,6 +20,8 @@ bool request_credential(struct exchange *x);
  * withdrawn.
  */
 bool add_credential(struct exchange *x);
+/* Whether it has been given a credential that it would now be refused. */
+bool credential_is_withdrawn(const struct exchange *x);
 /* Hears the status of the origin's answer, by which a token may be due for renewal. */
 void renew_credential_if_rejected(struct exchange *x, int status);
 /* Without those that carry a credential of the sandbox's own. */

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from kit import HOST, OTHER, live
+from kit import HOST, OTHER, live, websocket
 from kit.live import Flow
+from kit.message import CHUNKED
 from kit.traffic import in_background, in_parallel
 from kit.waiting import until
 
@@ -69,6 +70,26 @@ def test_flows_that_come_to_depend_on_a_grant_spend_its_uses(proxy, origin):
     proxy.call("POST", "/v1/reload")
     assert sorted(flow.passes() for flow in flows) == [False, False, True]
     proxy.log.wait("response", 2, outcome="cut")
+
+
+@pytest.mark.parametrize("kind", ["https", "websocket"])
+def test_flow_signed_in_by_a_grant_ends_with_it(proxy, origin, kind):
+    live.serve(origin)
+    proxy.env["KEY"] = "a-key-of-some-length"
+    proxy.start({"allow": [OTHER]}, secrets={"key": {"env": "KEY"}})
+    anonymous = Flow(proxy, "websocket", OTHER)
+    grant(proxy, {"host": OTHER, "credential": "key"})
+    client = other(proxy)
+    if kind == "websocket":
+        websocket.upgrade(client)
+    else:
+        client.begin("POST", "/upload", [CHUNKED])
+    until(lambda: len(origin.requests) == 2, "the head")
+    proxy.call("POST", "/v1/reload")
+    assert not proxy.log.records("response")
+    proxy.call("DELETE", GRANTS)
+    assert proxy.log.one("response", outcome="cut")["reason"] == "credential_unavailable"
+    assert anonymous.passes()
 
 
 def test_grant_keeps_bodies_as_the_policy_now_says(proxy):

@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -11,6 +12,7 @@ from kit import HOST, KIB, websocket
 from kit.message import CHUNKED, chunk, head, last_chunk
 from kit.waiting import PATIENCE
 from kit.websocket import frame, read, upgrade
+from kit.wire import Cut
 
 POLICY = {"allow": [{"host": HOST, "mcp": {"tools": ["search", "read_*"]}}]}
 JSON = ("Content-Type", "application/json")
@@ -269,3 +271,54 @@ def test_over_a_websocket(proxy, origin):
     assert (record["reason"], record["tools"]) == ("tool_not_allowed", ["search", "delete"])
     origin.wait_until_alone()
     assert b"delete" not in origin.requests[0].body
+
+
+WIDER = {"host": HOST, "mcp": {"tools": ["search", "delete"]}}
+GRANTS = "/v1/sessions/agent/grants"
+
+
+def give(proxy, rule):
+    return proxy.call("POST", GRANTS, {"allow": rule, "ttl": "1h"}, status=201)["id"]
+
+
+def reload(proxy, policy):
+    proxy.configure(policy)
+    proxy.call("POST", "/v1/reload")
+
+
+@pytest.mark.parametrize("granted", [HOST, WIDER, None], ids=["host", "tools", "reload"])
+def test_what_is_open_cannot_call_a_tool_that_has_been_taken_away(proxy, origin, granted):
+    origin.on("/ws", websocket.echo)
+    proxy.start(POLICY if granted else {"allow": [WIDER]})
+    if granted:
+        give(proxy, granted)
+    socket, slow = upgrade(proxy.client()), proxy.client()
+    slow.begin("POST", "/mcp", [JSON, CHUNKED])
+    proxy.log.request("/mcp")
+    if granted:
+        proxy.call("DELETE", GRANTS)
+    else:
+        reload(proxy, POLICY)
+    message = json.dumps(call("delete")).encode()
+    with suppress(Cut, ConnectionError):
+        socket.send(frame(message))
+    with suppress(Cut, ConnectionError):
+        slow.send(chunk(message) + last_chunk())
+    assert proxy.log.response("/mcp").get("reason") == "payload_blocked"
+    assert proxy.log.response("/ws")["reason"] == "payload_blocked"
+    origin.wait_until_alone()
+    assert not any(b"delete" in request.body for request in origin.requests)
+
+
+def test_websocket_outlasts_changes_that_leave_its_tools(proxy, origin):
+    origin.on("/ws", websocket.echo)
+    proxy.start(POLICY)
+    by_policy = upgrade(proxy.client())
+    first = give(proxy, WIDER)
+    by_grant = upgrade(proxy.client())
+    give(proxy, WIDER)
+    proxy.call("DELETE", f"{GRANTS}/{first}")
+    reload(proxy, {"allow": [*POLICY["allow"], "more.example.test"]})
+    for client, tool in (by_policy, "search"), (by_grant, "delete"):
+        client.send(frame(json.dumps(call(tool)).encode()))
+        assert json.loads(read(client)[2]) == call(tool)
