@@ -193,13 +193,26 @@ bool leak_report_encoded(struct exchange *x, struct leak_finding finding, bool i
     return is_starred;
 }
 
+static void move_past(void *owner, struct held_match match)
+{
+    size_t *cut = owner;
+    if (match.start < *cut)
+        *cut = MAX(*cut, match.start + match.size);
+}
+
+size_t leak_stream_cut(const struct leak_stream *stream, size_t at)
+{
+    held_find(span_take(buf_peek(&stream->pending), at + held_longest()), at, move_past, &at);
+    return at;
+}
+
 size_t leak_stream_settled(const struct leak_stream *stream)
 {
     struct span text = buf_peek(&stream->pending);
     size_t end = text.len, earliest = text.len - MIN(text.len, held_longest());
     while (end > earliest && text.ptr[end - 1] >= ' ' && text.ptr[end - 1] <= '~')
         end--;
-    return end;
+    return end == earliest ? leak_stream_cut(stream, end) : end;
 }
 
 void leak_stream_free(struct leak_stream *stream)

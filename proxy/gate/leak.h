@@ -16,6 +16,9 @@ struct leak_stream {
 /* Appends `bytes` to `pending`, starred. `place` is for the alert. */
 void leak_stream_feed(struct leak_stream *stream, struct exchange *x, struct span bytes,
                       const char *place);
+/* `at`, or the end of a secret in `pending` that lies across it. One that goes to its own host is
+ * not starred here, and the log's masker would miss the part before the cut. */
+size_t leak_stream_cut(const struct leak_stream *stream, size_t at);
 /* How much of `pending` comes before its last printable characters. Those may be the start of a
  * secret; they are not compared with any, so their wait tells a sandbox nothing. */
 size_t leak_stream_settled(const struct leak_stream *stream);

@@ -192,9 +192,10 @@ static void star_and_record(struct flow *flow, struct ws_piece piece)
         mask_and_record(flow, piece);
     } else {
         /* What waited is ASCII, so a cut there is between characters. */
-        while (buf_len(&stream->pending) > WS_PIECE_MAX)
-            pass_pending(flow, stream, piece.opcode, false,
-                         MIN(buf_len(&stream->pending) - WS_PIECE_MAX, WS_PIECE_MAX));
+        while (buf_len(&stream->pending) > WS_PIECE_MAX) {
+            size_t cut = leak_stream_cut(stream, buf_len(&stream->pending) - WS_PIECE_MAX);
+            pass_pending(flow, stream, piece.opcode, false, MIN(cut, WS_PIECE_MAX));
+        }
         pass_pending(flow, stream, piece.opcode, piece.is_final,
                      piece.is_final ? buf_len(&stream->pending) : leak_stream_settled(stream));
     }

@@ -80,6 +80,29 @@ def test_own_host_gets_it_as_sent_and_one_with_another_credential_does_not(proxy
     assert len(alerts(proxy)) == 1
 
 
+def test_own_hosts_body_is_logged_without_it_wherever_the_reads_end(proxy, origin):
+    start(proxy)
+    for shift in (0, 8, 16):
+        body = b"." * shift + (SECRET + b".") * 8000
+        assert proxy.client().post(f"/{shift}", body).status == 200
+        assert origin.request(f"/{shift}").body == body
+        assert set(logged_body(proxy, f"/{shift}")) == set(b"*.")
+
+
+@pytest.mark.parametrize("shift", [0, 13])
+def test_own_hosts_message_is_logged_without_it_wherever_the_pieces_end(proxy, origin, shift):
+    origin.default = websocket.echo
+    start(proxy)
+    client, message = websocket.upgrade(proxy.client()), b"." * shift + (SECRET + b".") * 3000
+    client.send(websocket.frame(message))
+    until(lambda: origin.requests[0].body == message, "the message")
+    client.close()
+    proxy.stop()
+    logged = b"".join(proxy.log.content(record["body"])
+                      for record in proxy.log.records("message", **{"from": "client"}))
+    assert logged == message.replace(SECRET, STARS)
+
+
 def test_what_cannot_be_starred_is_refused_and_a_denied_attempt_is_news(proxy, origin):
     start(proxy, "*.example.test")
     odd = urllib.parse.quote(KEY).replace("y", "%79")
