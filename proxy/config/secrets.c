@@ -33,6 +33,12 @@ void secret_remember(struct secret *secret, const struct secret *before)
     }
 }
 
+struct secret_cell *secrets_removed(void)
+{
+    static struct secret_cell removed = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    return &removed;
+}
+
 void secrets_remember(struct secrets secrets, struct secrets old)
 {
     for (size_t i = 0; i < secrets.count; i++) {
@@ -40,11 +46,9 @@ void secrets_remember(struct secrets secrets, struct secrets old)
         if (before != NULL)
             secret_remember((struct secret *)&secrets.items[i], before);
     }
-    /* A secret that is removed or renamed may still be good at its hosts. */
-    static struct secret_cell removed = {.lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < old.count; i++)
         if (secrets_find(secrets, old.items[i].name) == NULL)
-            secret_cell_remember(&removed, old.items[i].cell);
+            secret_cell_remember(secrets_removed(), old.items[i].cell);
 }
 
 bool secret_lives_on(const struct secret *secret, struct secrets successors)

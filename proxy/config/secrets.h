@@ -84,6 +84,8 @@ struct secrets {
 
 /* NULL if there is none. */
 const struct secret *secrets_find(struct secrets secrets, const char *name);
+/* The values and recipients of those that reloads removed or renamed. They may still be good. */
+struct secret_cell *secrets_removed(void);
 /* For secrets just loaded: one whose source is unchanged shares the cell of its namesake in `old`.
  * Any other goes on masking that one's values. */
 void secrets_remember(struct secrets secrets, struct secrets old);

@@ -24,6 +24,8 @@ void gather_secrets(struct exchange *x)
     x->mask.is_of_session = true;
     add_cells(&x->mask, x->latest_permissions->spec->config->secrets);
     add_cells(&x->mask, x->latest_permissions->spec->secrets);
+    if (!mask_is_empty(&x->mask))
+        mask_add_cell(&x->mask, secrets_removed());
 }
 
 static const struct rule *latest_giver(const struct exchange *x)
@@ -207,7 +209,8 @@ static bool origin_may_know_a_secret(const struct exchange *x)
     return x->credential.is_needed ||
            (!mask_is_empty(&x->mask) &&
             (permissions_give_credential_to(x->permissions, host) ||
-             is_host_of_any(spec->secrets, host) || is_host_of_any(spec->config->secrets, host)));
+             is_host_of_any(spec->secrets, host) || is_host_of_any(spec->config->secrets, host) ||
+             secret_cell_has_recipient(secrets_removed(), host->name)));
 }
 
 /* With other methods, some services take Range for the place to write to. */

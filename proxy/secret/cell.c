@@ -150,11 +150,15 @@ void secret_cell_remember(struct secret_cell *cell, struct secret_cell *old)
     for (size_t i = 0; i < count; i++)
         values[i] = secret_value_hold(old->values[i]);
     for (size_t i = 0; i < old->recipient_count; i++)
-        list_recipient(cell, old->recipients[i]);
+        secret_cell_add_recipient(cell, old->recipients[i]);
     pthread_mutex_unlock(&old->lock);
     values[count] = secret_cell_latest(cell); /* it stays current */
-    for (size_t i = 0; i <= count && values[i] != NULL; i++)
-        secret_value_release(make_current(cell, values[i]));
+    for (size_t i = 0; i <= count && values[i] != NULL; i++) {
+        pthread_mutex_lock(&cell->lock);
+        struct secret_value *dropped = make_current(cell, values[i]);
+        pthread_mutex_unlock(&cell->lock);
+        secret_value_release(dropped);
+    }
 }
 
 bool secret_cell_has(struct secret_cell *cell, const struct secret_value *value)

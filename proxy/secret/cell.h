@@ -51,7 +51,7 @@ void secret_cell_put(struct secret_cell *cell, struct secret_value *value, usec 
 /* The same for a value that is only to be masked. One that was put stays current. */
 void secret_cell_mask(struct secret_cell *cell, struct secret_value *value);
 /* Takes on the recipients of `old`, and its values, to be masked and not sent. Nobody else may be
- * using `cell`. */
+ * sending the value of `cell`. */
 void secret_cell_remember(struct secret_cell *cell, struct secret_cell *old);
 bool secret_cell_has(struct secret_cell *cell, const struct secret_value *value);
 void secret_cell_add_recipient(struct secret_cell *cell, const char *host);

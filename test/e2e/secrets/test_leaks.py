@@ -4,12 +4,13 @@ import base64
 import gzip
 import subprocess
 import threading
+import time
 import urllib.parse
 
 import pytest
 
 from kit import HOST, KIB, MIB, OTHER, websocket
-from kit.message import CHUNKED, chunk, last_chunk, length
+from kit.message import CHUNKED, chunk, head, last_chunk, length
 from kit.traffic import noise
 from kit.waiting import PATIENCE, until
 
@@ -273,10 +274,25 @@ def test_ordinary_text_as_a_sessions_secret_spoils_no_other_sessions_traffic(pro
     assert alerts(proxy) == ["the secret own in the body; starred"]
 
 
-def test_host_that_was_given_it_stays_masked_once_its_rule_is_gone(proxy, origin):
-    origin.serve("/history", SECRET)
+def fetch_in_two_parts(origin, client):
+    def tell(request):
+        request.wire.send(head("HTTP/1.1 103 Early Hints", [("X-Note", KEY)])
+                          + head("HTTP/1.1 200 OK", [("X-Note", KEY), CHUNKED])
+                          + chunk(b"a " + SECRET[:-1]))
+        time.sleep(0.1)
+        request.wire.send(chunk(SECRET[-1:] + b" " + SECRET[:5]) + last_chunk([("X-T", KEY)]))
+
+    origin.on("/history", tell)
+    client.begin("GET", "/history")
+    assert client.response().status == 103
+    return client.response()
+
+
+@pytest.mark.parametrize("secrets", [{"key": {"env": "REAL_KEY"}}, {}], ids=["rule", "secret"])
+def test_host_that_was_given_it_stays_masked_once_that_is_gone(proxy, origin, secrets):
     start(proxy)
     proxy.client("https").get()
-    proxy.configure({"allow": [HOST]}, secrets={"key": {"env": "REAL_KEY"}})
+    proxy.configure({"allow": [HOST]}, secrets=secrets)
     proxy.call("POST", "/v1/reload")
-    assert proxy.client("https").get("/history").body == STARS
+    response = fetch_in_two_parts(origin, proxy.client("https"))
+    assert (response.get("X-Note"), response.body) == (STARS.decode(), b"a %s held-" % STARS)
