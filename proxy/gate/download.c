@@ -53,11 +53,11 @@ static void on_response_head(void *owner, struct http_head *head)
     bool is_forwarded = is_relaying(x) && forward_response_head(x, head);
     if (head->status < 200 && head->status != 101) {
         if (is_forwarded && head->fields.count > 0)
-            exchange_log_note_interim(x->exchange_log, head);
+            record_interim(x, head);
         http_head_free(head);
     } else {
         x->download.head = head;
-        exchange_log_see_response(x->exchange_log, head);
+        record_download_head(x, head);
         x->status = is_forwarded ? head->status : 0;
         if (buf_len(&x->upload.waiting) == 0 || !x->outbound.call.needs_new_connection)
             resend_forget(x);
@@ -78,7 +78,7 @@ static void on_response_body(void *owner, struct span bytes)
     int64_t granted = spend_download_part(x, size);
     bytes = span_take(bytes, (size_t)granted);
     if (!x->is_connect)
-        exchange_log_add_response_body(x->exchange_log, bytes);
+        record_download(x, bytes);
     channel_send_body(x->client, bytes);
     if (granted < size)
         exchange_refuse(x, REASON_BUDGET_SPENT, "limits.download");

@@ -123,6 +123,7 @@ struct download {
     int interim_count;
     struct http_head *head;
     struct http_fields trailers;
+    struct masker masker; /* for the log's copy; it has no mask unless that needs one */
     bool has_ended;
     int64_t received;
 };

@@ -111,6 +111,44 @@ int64_t record_trailers(struct exchange *x)
     return exchange_log_note_trailers(x->exchange_log, &trailers);
 }
 
+static struct http_fields mask_origins_fields(const struct exchange *x, struct http_fields fields)
+{
+    return x->credential.masks_response ? fields : mask_fields(&x->mask, fields, x->request->arena);
+}
+
+void record_interim(struct exchange *x, const struct http_head *head)
+{
+    struct http_head masked = *head;
+    masked.fields = mask_origins_fields(x, head->fields);
+    exchange_log_note_interim(x->exchange_log, &masked);
+}
+
+void record_download_head(struct exchange *x, const struct http_head *head)
+{
+    exchange_log_see_response(x->exchange_log, head);
+    if (!x->credential.masks_response && !mask_is_empty(&x->mask) &&
+        exchange_bodies(x) == AUDIT_BODIES_FULL)
+        x->download.masker.mask = &x->mask;
+}
+
+/* The client does not wait for the log's copy, so its doubtful tail can be held back. */
+static void record_masked_download(struct exchange *x, struct span bytes, bool is_last)
+{
+    struct buf masked = {0};
+    masker_feed(&x->download.masker, bytes, is_last, &masked);
+    if (buf_len(&masked) > 0)
+        exchange_log_add_response_body(x->exchange_log, buf_peek(&masked));
+    buf_free(&masked);
+}
+
+void record_download(struct exchange *x, struct span bytes)
+{
+    if (x->download.masker.mask != NULL)
+        record_masked_download(x, bytes, false);
+    else
+        exchange_log_add_response_body(x->exchange_log, bytes);
+}
+
 static bool may_be_quiet(const struct exchange *x)
 {
     return x->session != NULL && x->has_url &&
@@ -204,11 +242,17 @@ void record_end(struct exchange *x)
     }
     x->timings.total = clock_now() - x->began;
     struct http_fields trailers = mask_fields(&x->mask, x->upload.trailers, x->request->arena);
+    struct http_fields headers = {0},
+                       origins_trailers = mask_origins_fields(x, x->download.trailers);
+    if (x->download.head != NULL)
+        headers = mask_origins_fields(x, x->download.head->fields);
+    if (x->download.masker.mask != NULL)
+        record_masked_download(x, SPAN(""), true);
     struct response_record record = {
         .url = &x->url,
         .status = x->status,
-        .headers = x->download.head != NULL ? &x->download.head->fields : NULL,
-        .trailers = &x->download.trailers,
+        .headers = x->download.head != NULL ? &headers : NULL,
+        .trailers = &origins_trailers,
         .request_trailers = &trailers,
         .upstream =
             x->outbound.call.upstream.address.text[0] != '\0' ? &x->outbound.call.upstream : NULL,

@@ -17,6 +17,10 @@ void note_refusal(struct exchange *x);
 MUST_USE bool record_upload(struct exchange *x, struct span bytes);
 /* Returns the number that exchange_log_notes_written() must reach before they leave. */
 int64_t record_trailers(struct exchange *x);
+/* The log's copy of a response is masked even where the client's is not. */
+void record_interim(struct exchange *x, const struct http_head *head);
+void record_download_head(struct exchange *x, const struct http_head *head);
+void record_download(struct exchange *x, struct span bytes);
 /* Hands over the response's record, if one is owed, and gives up `exchange_log`. */
 void record_end(struct exchange *x);
 

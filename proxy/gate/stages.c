@@ -369,6 +369,7 @@ static void free_exchange(struct exchange *x)
     http_head_free(x->download.head);
     http_head_free(x->request);
     masker_free(&x->upload.masker);
+    masker_free(&x->download.masker);
     mask_free(&x->mask);
     grant_release(x->admission.used_grant);
     if (x->latest_permissions != x->permissions)

@@ -296,3 +296,11 @@ def test_host_that_was_given_it_stays_masked_once_that_is_gone(proxy, origin, se
     proxy.call("POST", "/v1/reload")
     response = fetch_in_two_parts(origin, proxy.client("https"))
     assert (response.get("X-Note"), response.body) == (STARS.decode(), b"a %s held-" % STARS)
+
+
+def test_another_hosts_response_passes_as_it_came_and_is_logged_without_it(proxy, origin):
+    start(proxy)
+    response = fetch_in_two_parts(origin, proxy.client(host=OTHER))
+    assert (response.get("X-Note"), response.body) == (KEY, b"a %s held-" % SECRET)
+    assert proxy.log.content(proxy.log.response("/history")["body"]) == b"a %s held-" % STARS
+    assert not alerts(proxy)
