@@ -275,26 +275,34 @@ static const struct rule *giver_of_credential(const struct exchange *x, struct v
     return verdict.allowed || verdict.asks ? verdict.rule : NULL;
 }
 
-/* A grant that comes later takes nothing from what the policy allows by itself. */
-static bool checks_still_do(const struct exchange *x, const struct rule *rule)
+/* Whether the exchange is checked and recorded no less than a new one would be under `rule`. */
+static bool meets_terms_of(const struct exchange *x, const struct rule *rule,
+                           const struct grant *grant)
 {
-    if (rule_checks_cover(x->verdict.rule, rule))
+    return rule_checks_cover(x->verdict.rule, rule) &&
+           exchange_bodies(x) <= bodies_under(x->latest_permissions->policy, rule, grant);
+}
+
+/* A grant that comes later takes nothing from what the policy allows by itself. */
+static bool terms_still_do(const struct exchange *x, const struct rule *rule,
+                           const struct grant *grant)
+{
+    if (meets_terms_of(x, rule, grant))
         return true;
     struct policy_request request = request_of(x);
     struct verdict own = permissions_judge_without_grants(x->latest_permissions, &request);
-    return (own.allowed || (own.asks && x->verdict.asks)) &&
-           rule_checks_cover(x->verdict.rule, own.rule);
+    return (own.allowed || (own.asks && x->verdict.asks)) && meets_terms_of(x, own.rule, NULL);
 }
 
-/* An exchange keeps its first rule's checks and credential. A client can keep a WebSocket or a body
- * open at will, so one that can still send must not outlast them. */
-static bool recheck_terms(struct exchange *x, const struct rule *rule)
+/* An exchange keeps its first rule's checks, `bodies` and credential. A client can keep a WebSocket
+ * or a body open at will, so one that can still send must not outlast them. */
+static bool recheck_terms(struct exchange *x, const struct rule *rule, const struct grant *grant)
 {
     if (x->is_connect || (x->upload.end_is_sent && !x->is_websocket))
         return true;
-    if (!checks_still_do(x, rule))
+    if (!terms_still_do(x, rule, grant))
         return exchange_refuse(x, REASON_PAYLOAD_BLOCKED,
-                               "the checks on it have changed since it began; send it again");
+                               "how it is checked or recorded has changed; send it again");
     return x->stage < STAGE_RELAY || !credential_is_withdrawn(x) ||
            exchange_refuse(x, REASON_CREDENTIAL_UNAVAILABLE, "its credential has been withdrawn");
 }
@@ -315,7 +323,7 @@ static bool recheck_verdict(struct exchange *x, bool has_new_yes)
         return exchange_refuse(x, REASON_ADDRESS_NOT_ALLOWED, NULL);
     x->admission.latest_rule = verdict.rule;
     x->credential.latest_giver = giver_of_credential(x, verdict);
-    if (!recheck_terms(x, verdict.rule))
+    if (!recheck_terms(x, verdict.rule, grant))
         return false;
     if (has_new_yes && !verdict.asks)
         stop_asking(x, grant);

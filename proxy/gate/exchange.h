@@ -200,11 +200,18 @@ static inline bool exchange_is_inspected_connect(const struct exchange *x)
     return x->is_connect && exchange_mode(x) == MODE_INSPECT;
 }
 
+/* `rule` and `grant` may be NULL. */
+static inline enum audit_bodies bodies_under(const struct policy *policy, const struct rule *rule,
+                                             const struct grant *grant)
+{
+    return rule != NULL && (grant == NULL || grant->sets_bodies) ? rule->bodies : policy->bodies;
+}
+
 static inline enum audit_bodies exchange_bodies(const struct exchange *x)
 {
-    if (x->verdict.rule != NULL && (x->admission.grant == NULL || x->admission.grant->sets_bodies))
-        return x->verdict.rule->bodies;
-    return x->permissions != NULL ? x->permissions->policy->bodies : x->gate->config->audit.bodies;
+    return x->permissions != NULL
+               ? bodies_under(x->permissions->policy, x->verdict.rule, x->admission.grant)
+               : x->gate->config->audit.bodies;
 }
 
 static inline const struct credential *exchange_credential(const struct exchange *x)

@@ -10,6 +10,7 @@
 /* Each run has a directory in this one, with a log of its own. */
 #define RUNS_DIRECTORY "runs"
 
+/* From the most to the least. */
 enum audit_bodies {
     AUDIT_BODIES_FULL,
     AUDIT_BODIES_HASH, /* the size and hash */

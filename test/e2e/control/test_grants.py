@@ -92,6 +92,19 @@ def test_flow_signed_in_by_a_grant_ends_with_it(proxy, origin, kind):
     assert anonymous.passes()
 
 
+def test_unrecorded_websocket_ends_with_the_grant_that_spared_it(proxy, origin):
+    live.serve(origin)
+    proxy.start({"allow": [OTHER]})
+    recorded = Flow(proxy, "websocket", OTHER)
+    grant(proxy, {"host": OTHER, "bodies": "none"})
+    spared = Flow(proxy, "websocket", OTHER)
+    proxy.call("POST", "/v1/reload")
+    assert spared.passes()
+    proxy.call("DELETE", GRANTS)
+    assert proxy.log.one("response", outcome="cut")["reason"] == "payload_blocked"
+    assert recorded.passes()
+
+
 def test_grant_keeps_bodies_as_the_policy_now_says(proxy):
     proxy.start({"bodies": "none"})
     grant(proxy, {"host": OTHER, "paths": "/private", "bodies": "none"})
