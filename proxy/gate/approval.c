@@ -22,7 +22,7 @@ static struct span refused_method(const struct exchange *x)
 bool ask_for_approval(struct exchange *x)
 {
     struct url url = mask_url(x, x->url);
-    struct asking asking = {refused_method(x), &url,
+    struct asking asking = {mask_text(&x->mask, refused_method(x), x->request->arena), &url,
                             .request_id = exchange_log_id(x->exchange_log)};
     x->approval.pending = approvals_ask(&x->session->approvals, &asking);
     if (x->approval.pending == NULL)

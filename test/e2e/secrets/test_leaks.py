@@ -9,7 +9,7 @@ import urllib.parse
 
 import pytest
 
-from kit import HOST, KIB, MIB, OTHER, websocket
+from kit import HOST, KIB, MIB, OTHER, http2, websocket
 from kit.message import CHUNKED, chunk, head, last_chunk, length
 from kit.traffic import noise
 from kit.waiting import PATIENCE, until
@@ -304,3 +304,13 @@ def test_another_hosts_response_passes_as_it_came_and_is_logged_without_it(proxy
     assert (response.get("X-Note"), response.body) == (KEY, b"a %s held-" % SECRET)
     assert proxy.log.content(proxy.log.response("/history")["body"]) == b"a %s held-" % STARS
     assert not alerts(proxy)
+
+
+def test_secret_as_the_method_is_in_no_question(proxy):
+    proxy.env["REAL_KEY"] = KEY
+    proxy.start({"allow": [RULE], "ask": [OTHER]}, secrets={"key": {"env": "REAL_KEY"}},
+                timeouts={"approval": "1ms"})
+    peer = http2.connect(proxy, host=OTHER)
+    assert peer.finish(peer.open(method=KEY, authority=OTHER)).get(":status") == "403"
+    assert [each["method"] for each in proxy.call("GET", "/v1/approvals")["approvals"]] == [
+        STARS.decode()]
