@@ -3,6 +3,9 @@
 pkg_check_modules(CHECK REQUIRED QUIET IMPORTED_TARGET check)
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS test_*.c)
+if(POSTERN_SANITIZE STREQUAL "thread") # these start none
+    list(FILTER tests EXCLUDE REGEX "/unit/(config/|http/|model/|payload/|policy/|test_presets)")
+endif()
 file(GLOB helpers CONFIGURE_DEPENDS *.c)
 list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
 
