@@ -24,6 +24,8 @@ static void report(struct audit_producer *audit, struct session *session, const 
     if ((*gauge->reported & shortage) != 0 ||
         (atomic_fetch_or(gauge->reported, shortage) & shortage) != 0)
         return;
+    if (shortage == SHORTAGE_SPENT)
+        session_tell(session, SESSION_EVENT_SPENT);
     char detail[128];
     snprintf(detail, sizeof detail, "%s %s", gauge->name,
              shortage == SHORTAGE_LOW     ? "is three quarters spent"

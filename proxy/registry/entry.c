@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-/* A crash forgets at most this much of a limited budget's spending, or else of any usage. */
+/* A crash forgets this much of a limited budget's spending, or else of any usage, and what waits
+ * while the journal is synced. */
 #define SPENDING_INTERVAL (10 * MILLISECOND)
 #define USAGE_INTERVAL SECOND
 
@@ -214,6 +215,8 @@ static void notify(struct shared_state *shared_state, struct session *session, u
         registry_share(registry, entry, CHANGE_SHARES);
     if (events & SESSION_EVENT_APPROVAL)
         registry_share(registry, entry, CHANGE_APPROVALS);
+    if (events & SESSION_EVENT_SPENT)
+        save_usage(entry);
     if ((events & SESSION_EVENT_SPENDING) && !list_is_linked(&entry->spending))
         list_append(&registry->spenders, &entry->spending);
     if (!timer_is_running(&registry->save_spenders))

@@ -60,6 +60,7 @@ static bool replace(struct journal_file *f)
     journal_format_header(&whole, f->length);
     buf_append(&whole, buf_peek(&lines));
     bool is_written = file_replace(f->path, buf_peek(&whole), 0600, &f->error);
+    f->synced_at = clock_now();
     buf_free(&lines);
     buf_free(&whole);
     if (f->fd >= 0)

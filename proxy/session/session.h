@@ -40,6 +40,7 @@ enum session_event {
     SESSION_EVENT_STOPPED = 2,  /* by a tripwire */
     SESSION_EVENT_SHARES = 4,   /* in a fleet: a share is short, or a rate is due to be reported */
     SESSION_EVENT_APPROVAL = 8,
+    SESSION_EVENT_SPENT = 16, /* a budget has run out, which is saved at once */
 };
 
 struct session;
